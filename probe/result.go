@@ -1,0 +1,98 @@
+package probe
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Outcome is the verdict of one run, and also a probe's state after thresholds.
+type Outcome string
+
+// The outcomes. A state is never Warning.
+const (
+	Success Outcome = "success"
+	// Warning counts as a success.
+	Warning Outcome = "warning"
+	Failure Outcome = "failure"
+	// Unknown moves no threshold.
+	Unknown Outcome = "unknown"
+)
+
+// Passed reports whether the outcome counts as a success.
+func (o Outcome) Passed() bool { return o == Success || o == Warning }
+
+// Blame says whose fault a result is.
+type Blame string
+
+// Who can be at fault.
+const (
+	BlameNone   Blame = "none"
+	BlameTarget Blame = "target"
+	BlameNode   Blame = "node"
+)
+
+// Reason is the cause of a result, from a fixed set that suits a metric label.
+type Reason string
+
+// Reasons for a pass, or for a fault of the target.
+const (
+	ReasonOK              Reason = "ok"
+	ReasonRetried         Reason = "retried"
+	ReasonRefused         Reason = "refused"
+	ReasonUnreachable     Reason = "unreachable"
+	ReasonConnectTimeout  Reason = "connect_timeout"
+	ReasonResponseTimeout Reason = "response_timeout"
+	ReasonReset           Reason = "reset"
+	ReasonProtocol        Reason = "protocol"
+	ReasonBrokenBody      Reason = "broken_body"
+	ReasonHTTPStatus      Reason = "http_status"
+	ReasonRedirect        Reason = "redirect"
+	ReasonTLS             Reason = "tls"
+	ReasonDNS             Reason = "dns"
+	ReasonGRPCStatus      Reason = "grpc_status"
+	ReasonExitCode        Reason = "exit_code"
+)
+
+// Reasons that are the node's fault. They come with [Unknown] and [BlameNode].
+const (
+	ReasonPortExhaustion Reason = "port_exhaustion"
+	ReasonConntrackFull  Reason = "conntrack_full"
+	ReasonFDLimit        Reason = "fd_limit"
+	ReasonNoBuffers      Reason = "no_buffers"
+	ReasonProberStall    Reason = "prober_stall"
+	ReasonInternal       Reason = "internal"
+)
+
+// Result is what one run of a probe found.
+type Result struct {
+	Outcome Outcome
+	Reason  Reason
+	Blame   Blame
+	// Message is one printable line. It holds no response body, so it may be logged.
+	Message string
+	// Time is when the run began.
+	Time time.Time
+	// Duration covers the whole run.
+	Duration time.Duration
+	// Connect is how long the connection took; zero if there was none.
+	Connect time.Duration
+	// Response is the time from the request to the end of the reply; zero if there was none.
+	Response time.Duration
+}
+
+// MarshalJSON gives the form that the API and `check --json` print, with times in seconds.
+func (r Result) MarshalJSON() ([]byte, error) {
+	return json.Marshal(struct {
+		Outcome  Outcome   `json:"result"`
+		Reason   Reason    `json:"reason"`
+		Blame    Blame     `json:"blame"`
+		Message  string    `json:"message"`
+		Duration float64   `json:"duration_seconds"`
+		Connect  float64   `json:"connect_seconds,omitzero"`
+		Response float64   `json:"response_seconds,omitzero"`
+		Time     time.Time `json:"time"`
+	}{
+		r.Outcome, r.Reason, r.Blame, r.Message,
+		r.Duration.Seconds(), r.Connect.Seconds(), r.Response.Seconds(), r.Time.UTC(),
+	})
+}

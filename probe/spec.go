@@ -1,0 +1,133 @@
+package probe
+
+import (
+	"net"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Kind is the question that a probe answers, as in Kubernetes.
+type Kind string
+
+// The kinds of probe.
+const (
+	Readiness Kind = "readiness"
+	Liveness  Kind = "liveness"
+	Startup   Kind = "startup"
+)
+
+// Protocol is how a probe reaches its target. TLS is [Spec.TLS], not a protocol.
+type Protocol string
+
+// The protocols.
+const (
+	HTTP Protocol = "http"
+	TCP  Protocol = "tcp"
+	SYN  Protocol = "syn"
+	GRPC Protocol = "grpc"
+	Exec Protocol = "exec"
+)
+
+// CloseMode is how a probe ends its connection.
+type CloseMode string
+
+// The close modes.
+const (
+	// Abort completes the exchange and then resets the connection.
+	Abort CloseMode = "abort"
+	// Silent resets a TCP probe before the handshake's last ACK, so the application never sees it.
+	Silent CloseMode = "silent"
+	// Graceful closes with FIN, as the kubelet does.
+	Graceful CloseMode = "graceful"
+)
+
+// Spec describes one probe. Zero timing fields, thresholds, Kind and Close take
+// their defaults in [Spec.WithDefaults].
+type Spec struct {
+	// Name is unique within a daemon.
+	Name     string
+	Kind     Kind
+	Protocol Protocol
+
+	// Host is an IP address without brackets, or a name. An empty host is never dialled.
+	Host string
+	Port uint16
+	// TLS is nil for plaintext.
+	TLS *TLS
+
+	// Path is an HTTP probe's path and query, read as the kubelet reads httpGet.path.
+	Path string
+	// Headers are sent in order. Host, User-Agent and Accept replace the defaults.
+	Headers []Header
+	// H2C makes a plaintext HTTP probe speak HTTP/2 from the first byte.
+	H2C bool
+	// Service is the name that a gRPC probe asks about.
+	Service string
+	// Command is an exec probe's program and arguments.
+	Command []string
+
+	Period           time.Duration
+	Timeout          time.Duration
+	InitialDelay     time.Duration
+	SuccessThreshold int
+	FailureThreshold int
+	Close            CloseMode
+
+	// Group ties probes together: liveness and readiness probes wait until the
+	// startup probes of their group have passed. Empty means no group.
+	Group string
+	// Container is set for a probe that comes from a Kubernetes object.
+	Container *Container
+	// Labels are shown with the probe, and have no effect on it.
+	Labels map[string]string
+	// Inactive, if not empty, says why the probe is listed but never run.
+	Inactive string
+}
+
+// Header is one HTTP request header.
+type Header struct {
+	Name  string
+	Value string
+}
+
+// TLS holds a probe's TLS settings. The zero value verifies no certificate and
+// offers none, as the kubelet does.
+type TLS struct{}
+
+// Container names the Kubernetes container that a probe belongs to.
+type Container struct {
+	Namespace string
+	// Pod is the pod's name, or the name of the object that embeds the pod spec.
+	Pod    string
+	PodUID string
+	Name   string
+}
+
+// Target is the probe's destination as a URL, or its command line.
+func (s *Spec) Target() string {
+	if s.Protocol == Exec {
+		return "exec:" + strings.Join(s.Command, " ")
+	}
+	scheme, path := string(s.Protocol), ""
+	switch s.Protocol {
+	case HTTP:
+		path = "/" + strings.TrimPrefix(s.Path, "/")
+	case GRPC:
+		if s.Service != "" {
+			path = "/" + s.Service
+		}
+	case TCP, SYN, Exec:
+	}
+	if s.TLS != nil {
+		scheme += "s"
+	} else if s.H2C {
+		scheme = "h2c"
+	}
+	return scheme + "://" + s.Address() + path
+}
+
+// Address is the probe's host and port, in the form that [net.Dial] takes.
+func (s *Spec) Address() string {
+	return net.JoinHostPort(s.Host, strconv.Itoa(int(s.Port)))
+}

@@ -1,0 +1,71 @@
+package probe
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// MinPeriod is the shortest period that a probe may have.
+const MinPeriod = time.Millisecond
+
+// WithDefaults returns s with Kubernetes' defaults in place of zero values: a
+// readiness probe every 10 s with a timeout of 1 s, which one pass makes good
+// and three failures make bad. It closes with [Abort].
+func (s Spec) WithDefaults() Spec {
+	s.Kind = cmp.Or(s.Kind, Readiness)
+	s.Period = cmp.Or(s.Period, 10*time.Second)
+	s.Timeout = cmp.Or(s.Timeout, time.Second)
+	s.SuccessThreshold = cmp.Or(s.SuccessThreshold, 1)
+	s.FailureThreshold = cmp.Or(s.FailureThreshold, 3)
+	s.Close = cmp.Or(s.Close, Abort)
+	if s.Name == "" {
+		s.Name = s.Target()
+	}
+	return s
+}
+
+// Validate reports the first thing wrong with a spec that has its defaults.
+func (s *Spec) Validate() error {
+	switch {
+	case s.Kind != Readiness && s.Kind != Liveness && s.Kind != Startup:
+		return fmt.Errorf("kind %q is not readiness, liveness or startup", s.Kind)
+	case s.Close != Abort && s.Close != Silent && s.Close != Graceful:
+		return fmt.Errorf("close %q is not abort, silent or graceful", s.Close)
+	case s.Close == Silent && s.Protocol != TCP:
+		return errors.New("close: silent is for TCP probes only")
+	case s.Period < MinPeriod:
+		return fmt.Errorf("period %v is under the least of %v", s.Period, MinPeriod)
+	case s.Timeout <= 0:
+		return fmt.Errorf("timeout %v is not above zero", s.Timeout)
+	case s.InitialDelay < 0:
+		return fmt.Errorf("initial delay %v is negative", s.InitialDelay)
+	case s.SuccessThreshold < 1 || s.FailureThreshold < 1:
+		return errors.New("successThreshold and failureThreshold must be at least 1")
+	case s.Kind != Readiness && s.SuccessThreshold != 1:
+		return fmt.Errorf("successThreshold must be 1 for a %s probe", s.Kind)
+	case s.Inactive != "":
+		return nil
+	}
+	return s.validateTarget()
+}
+
+func (s *Spec) validateTarget() error {
+	switch s.Protocol {
+	case Exec:
+		if len(s.Command) == 0 {
+			return errors.New("an exec probe needs a command")
+		}
+	case HTTP, TCP, SYN, GRPC:
+		if s.Host == "" {
+			return errors.New("the probe has no host")
+		}
+		if s.Port == 0 {
+			return errors.New("the probe has no port")
+		}
+	default:
+		return fmt.Errorf("protocol %q is not http, tcp, syn, grpc or exec", s.Protocol)
+	}
+	return nil
+}
