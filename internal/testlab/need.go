@@ -1,0 +1,68 @@
+package testlab
+
+import (
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+)
+
+// Patience is how long [Eventually] waits. It is generous because the machine may be loaded.
+const Patience = 30 * time.Second
+
+// Skip skips the test, or fails it when CI=true, so that CI cannot pass by skipping.
+func Skip(t testing.TB, reason string) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatalf("cannot skip under CI: %s", reason)
+	}
+	t.Skip(reason)
+}
+
+// NeedRoot calls [Skip] unless the test runs as root.
+func NeedRoot(t testing.TB) {
+	t.Helper()
+	if os.Geteuid() != 0 {
+		Skip(t, "needs root")
+	}
+}
+
+// NeedProgram returns the path of a program, or calls [Skip] if it is not installed.
+func NeedProgram(t testing.TB, name string) string {
+	t.Helper()
+	// A user's PATH often leaves out the sbin directories.
+	for _, dir := range []string{"", "/usr/sbin/", "/sbin/"} {
+		if path, err := exec.LookPath(dir + name); err == nil {
+			return path
+		}
+	}
+	Skip(t, "needs the program "+name+"; scripts/provision.sh installs it")
+	return ""
+}
+
+// Shared returns the directory of outside samples that NOLINGER_SHARED names.
+// They are no part of the project, so without them the test skips even under CI.
+func Shared(t testing.TB) string {
+	t.Helper()
+	dir := os.Getenv("NOLINGER_SHARED")
+	if dir == "" {
+		t.Skip("NOLINGER_SHARED is not set")
+	}
+	if _, err := os.Stat(dir); err != nil {
+		t.Fatalf("NOLINGER_SHARED: %v", err)
+	}
+	return dir
+}
+
+// Eventually polls until done reports true, and fails the test after [Patience].
+// what completes the sentence "timed out waiting for".
+func Eventually(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	deadline := time.Now().Add(Patience)
+	for pause := time.Millisecond; !done(); pause = min(2*pause, 50*time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("timed out waiting for %s", what)
+		}
+		time.Sleep(pause)
+	}
+}
