@@ -1,0 +1,108 @@
+version: "2"
+
+run:
+  timeout: 15m
+  tests: true
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+formatters:
+  enable: [gofmt]
+
+linters:
+  # errcheck, govet, ineffassign, staticcheck and unused.
+  default: standard
+  enable:
+    - bidichk
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - exhaustive
+    - fatcontext
+    - gocheckcompilerdirectives
+    - makezero
+    - misspell
+    - nilnesserr
+    - nolintlint
+    - nosprintfhostport
+    - reassign
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
+
+  exclusions:
+    presets:
+      # The errors of Close, Print and Remove may go unchecked.
+      - std-error-handling
+    rules:
+      # Tests misspell on purpose, and give their helpers fixed arguments.
+      - path: _test\.go$
+        linters: [misspell, unparam]
+
+  settings:
+    exhaustive:
+      default-signifies-exhaustive: true
+    govet:
+      enable: [nilness, unusedwrite]
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+
+    # Data moves one way: source, daemon, check, socket. Each rule lists the
+    # packages of ours that a folder may import; tests may import any.
+    depguard:
+      rules:
+        leaves:
+          list-mode: lax
+          files: ["${config-path}/probe/**", "${config-path}/socket/**", "${config-path}/bpf/**", "${config-path}/internal/testlab/**", "!$test"]
+          deny:
+            - {pkg: github.com/nolinger/nolinger/, desc: "this package imports nothing of ours"}
+        conntrack:
+          list-mode: lax
+          files: ["${config-path}/conntrack/**", "!$test"]
+          allow:
+            - github.com/nolinger/nolinger/bpf
+          deny:
+            - {pkg: github.com/nolinger/nolinger/, desc: "conntrack imports only bpf"}
+        check:
+          list-mode: lax
+          files: ["${config-path}/internal/check/**", "!$test"]
+          allow:
+            - github.com/nolinger/nolinger/probe
+            - github.com/nolinger/nolinger/socket
+          deny:
+            - {pkg: github.com/nolinger/nolinger/, desc: "check imports only probe and socket"}
+        source:
+          list-mode: lax
+          files: ["${config-path}/internal/source/**", "!$test"]
+          allow:
+            - github.com/nolinger/nolinger/probe
+            - github.com/nolinger/nolinger/internal/source
+          deny:
+            - {pkg: github.com/nolinger/nolinger/, desc: "a source imports only probe and other sources"}
+        daemon:
+          list-mode: lax
+          files: ["${config-path}/daemon/**", "!$test"]
+          allow:
+            - github.com/nolinger/nolinger/probe
+            - github.com/nolinger/nolinger/socket
+            - github.com/nolinger/nolinger/conntrack
+            - github.com/nolinger/nolinger/internal/check
+          deny:
+            - {pkg: github.com/nolinger/nolinger/, desc: "daemon imports only probe, check, socket and conntrack"}
+        internal:
+          list-mode: lax
+          files: ["${config-path}/internal/**", "!$test"]
+          deny:
+            - {pkg: github.com/nolinger/nolinger/bench, desc: "bench sits above internal"}
+            - {pkg: github.com/nolinger/nolinger/cmd, desc: "cmd sits above everything"}
+        product:
+          list-mode: lax
+          files: ["$all", "!$test", "!${config-path}/test/**"]
+          deny:
+            - {pkg: github.com/nolinger/nolinger/internal/testlab, desc: "the test lab is for tests"}

@@ -1,0 +1,37 @@
+GO            ?= go
+TESTFLAGS     ?=
+SOAK          ?= 70s
+LINT_VERSION  := v2.15.0
+GOLANGCI_LINT ?= bin/golangci-lint
+
+.PHONY: build demo test soak lint generate provision
+
+build:
+	CGO_ENABLED=0 $(GO) build -trimpath -o bin/nolinger ./cmd/nolinger
+
+demo: build
+	bin/nolinger demo
+
+# The tests under test/ are sensitive to timing, so they run last and alone.
+test: provision
+	$(GO) test $(TESTFLAGS) $$($(GO) list ./... | grep -v "^$$($(GO) list -m)/test/")
+	$(GO) test $(TESTFLAGS) -count=1 -p=1 ./test/...
+
+# Full-size runs against nginx. Needs root and an idle machine.
+soak: provision
+	$(GO) test ./test/acceptance -run='^$$' -bench=. -benchtime=1x -timeout=0 -soak=$(SOAK)
+
+lint: provision $(GOLANGCI_LINT)
+	@files=$$(gofmt -l .) && test -z "$$files" || { echo "not formatted: $$files"; exit 1; }
+	$(GO) vet ./...
+	$(GOLANGCI_LINT) run ./...
+	git grep -lIzE '^#!.*[/ ](ba)?sh$$' -- ':!*.go' ':!*.md' ':!*.yaml' ':!*.txtar' | xargs -0 shellcheck
+
+generate: provision
+	$(GO) generate ./bpf
+
+provision:
+	@scripts/provision.sh || echo "Going on: whatever needs a missing program will say so." >&2
+
+bin/golangci-lint:
+	GOBIN="$(CURDIR)/bin" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
