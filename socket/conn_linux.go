@@ -1,0 +1,71 @@
+package socket
+
+import (
+	"bytes"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+// conn is a connection that a loop has handed over. Closing it frees its port.
+type conn struct {
+	net.Conn
+	raw     syscall.RawConn
+	mode    CloseMode
+	hasSent atomic.Bool
+	release func()
+
+	mu     sync.Mutex
+	unread []byte // what the loop had already read
+}
+
+// newConn takes over fd and the port's lease, also when it fails.
+func newConn(fd int, port lease, ports *portTable, x *exchange) (net.Conn, error) {
+	c := &conn{
+		mode:    x.Close,
+		unread:  bytes.Clone(x.reply),
+		release: sync.OnceFunc(func() { ports.release(port, endClean, time.Now()) }),
+	}
+	c.hasSent.Store(x.sent > 0)
+	file := os.NewFile(uintptr(fd), "tcp")
+	var err error
+	c.Conn, err = net.FileConn(file)
+	_ = file.Close() // FileConn has made its own copy
+	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+		c.raw, err = tcp.SyscallConn()
+	}
+	if err != nil {
+		c.release()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *conn) Read(into []byte) (int, error) {
+	c.mu.Lock()
+	n := copy(into, c.unread)
+	c.unread = c.unread[n:]
+	c.mu.Unlock()
+	if n > 0 {
+		return n, nil
+	}
+	return c.Conn.Read(into)
+}
+
+func (c *conn) Write(data []byte) (int, error) {
+	c.hasSent.Store(true)
+	return c.Conn.Write(data)
+}
+
+func (c *conn) Close() error {
+	// Control fails on a closed connection, and Close below then says so.
+	_ = c.raw.Control(func(fd uintptr) { beforeClose(int(fd), c.mode, c.hasSent.Load()) })
+	err := c.Conn.Close()
+	if err == nil {
+		c.release()
+	}
+	return err
+}

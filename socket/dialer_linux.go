@@ -1,0 +1,126 @@
+package socket
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+)
+
+// noDeadline stands in where a caller sets none. The kernel gives up long before.
+const noDeadline = 24 * time.Hour
+
+// A Dialer owns a block of source ports. It is safe for concurrent use.
+type Dialer struct {
+	ports  *portTable // nil if the kernel picks
+	forget func(source, destination netip.AddrPort) (bool, error)
+	names  nameCache
+	loop   *Loop // makes the connections that are handed to callers
+	close  func() error
+}
+
+// NewDialer returns a dialer, which the caller must close.
+func NewDialer(options Options) (*Dialer, error) {
+	if options.PortRest < 0 {
+		return nil, fmt.Errorf("port rest %v is negative", options.PortRest)
+	}
+	hostStack() // ask now, while descriptors are surely to be had
+	d := &Dialer{forget: options.Forget}
+	if d.forget == nil {
+		d.forget = func(_, _ netip.AddrPort) (bool, error) { return false, errors.ErrUnsupported }
+	}
+	var held []int
+	if !options.KernelPorts {
+		block, ephemeral := options.SourcePorts, ephemeralRange()
+		if block == (PortRange{}) {
+			block = defaultBlock(ephemeral)
+		} else if err := block.validate(); err != nil {
+			return nil, err
+		}
+		d.ports = newPortTable(block, options.PortRest, time.Now())
+		held = holdPorts(block, ephemeral)
+	}
+	var err error
+	if d.loop, err = d.NewLoop(); err != nil {
+		closeAll(held...)
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	stopped := make(chan error, 1)
+	go func() { stopped <- d.loop.Run(ctx, nil) }()
+	d.close = sync.OnceValue(func() error {
+		stop()
+		closeAll(held...)
+		return <-stopped
+	})
+	return d, nil
+}
+
+// Close ends the dials in progress and frees the dialer. Later dials fail with
+// [net.ErrClosed]; a second Close does nothing.
+func (d *Dialer) Close() error { return d.close() }
+
+// SourcePorts is the block in use, or the zero range if the kernel picks ports.
+func (d *Dialer) SourcePorts() PortRange {
+	if d.ports == nil {
+		return PortRange{}
+	}
+	return d.ports.block
+}
+
+// DialContext connects as [net.Dialer.DialContext] does, for the networks tcp,
+// tcp4 and tcp6. The connection closes with [Abort].
+func (d *Dialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	report := d.dial(ctx, network, address, Abort)
+	if report.Err != nil {
+		return nil, &net.OpError{Op: "dial", Net: network, Err: fmt.Errorf("%s: %w", address, report.Err)}
+	}
+	return report.Conn, nil
+}
+
+// Connect is DialContext with a choice of close mode and a full report.
+func (d *Dialer) Connect(ctx context.Context, address string, mode CloseMode) Report {
+	return d.dial(ctx, "tcp", address, mode)
+}
+
+// reportTo is the handler of a connection that is only made and handed over.
+type reportTo chan<- Report
+
+func (reportTo) Receive([]byte) Step  { return HandOver }
+func (r reportTo) Done(report Report) { r <- report }
+
+// connectTo dials one address. At the deadline it waits for the loop's own
+// verdict, which comes with evidence and after a last look at the socket.
+func (d *Dialer) connectTo(ctx context.Context, destination netip.AddrPort, mode CloseMode) Report {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		deadline = time.Now().Add(noDeadline)
+	}
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return Report{Err: ctx.Err()}
+	}
+	reports := make(chan Report, 1)
+	plan := Plan{Destination: destination, Deadline: deadline, Close: mode, Handler: reportTo(reports)}
+	var x *exchange // touched only on the loop
+	started := d.loop.Post(func() {
+		x = d.loop.newExchange(plan)
+		x.keepOpen = true
+		d.loop.start(x)
+	})
+	if !started {
+		return Report{Err: net.ErrClosed}
+	}
+	defer context.AfterFunc(ctx, func() {
+		if errors.Is(ctx.Err(), context.Canceled) {
+			d.loop.Post(func() {
+				if x.Handler == plan.Handler { // or it has finished, and may be another's by now
+					d.loop.finish(x, context.Canceled)
+				}
+			})
+		}
+	})()
+	return <-reports
+}

@@ -1,0 +1,210 @@
+package socket
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Loop runs exchanges on one goroutine, over one epoll set. Only Post may be
+// called from another goroutine.
+type Loop struct {
+	dialer *Dialer
+	// file lets Go's own poller wait for the epoll set, so a sleeping loop holds no thread.
+	file    *os.File
+	timer   int
+	armedAt time.Time
+
+	pool      socketPool
+	polls     uint64
+	events    [128]unix.EpollEvent
+	active    exchangeHeap
+	buffers   [][]byte
+	spare     []*exchange
+	trimAt    time.Time
+	isStopped bool
+
+	mu     sync.Mutex
+	wakeFD int // -1 once nothing more may be posted
+	posted []func()
+}
+
+// NewLoop returns a loop that draws on the dialer's ports. The caller must call
+// [Loop.Run], which releases the loop when it returns.
+func (d *Dialer) NewLoop() (*Loop, error) {
+	epoll, epollErr := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	timer, timerErr := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
+	wake, wakeErr := unix.Eventfd(0, unix.EFD_NONBLOCK|unix.EFD_CLOEXEC)
+	err := errors.Join(os.NewSyscallError("epoll_create1", epollErr),
+		os.NewSyscallError("timerfd_create", timerErr), os.NewSyscallError("eventfd", wakeErr))
+	if err == nil {
+		// Edge-triggered, neither ever needs reading.
+		err = errors.Join(watch(epoll, timer, unix.EPOLLIN), watch(epoll, wake, unix.EPOLLIN), unix.SetNonblock(epoll, true))
+	}
+	if err != nil {
+		closeAll(epoll, timer, wake) // those that failed are -1
+		return nil, err
+	}
+	return &Loop{
+		dialer: d,
+		file:   os.NewFile(uintptr(epoll), "epoll"),
+		timer:  timer,
+		wakeFD: wake,
+		pool:   socketPool{epoll: epoll, byFD: make(map[int32]*rawSocket), idle: make(map[poolKey][]*rawSocket)},
+	}, nil
+}
+
+// Run turns the loop until ctx ends. Exchanges still running then end with [net.ErrClosed].
+//
+// On each turn it calls tick, if not nil, which returns when it next wants to be
+// called, or the zero time. A tick that has many exchanges to start should start
+// one and return now: replies are then timed as they arrive, not after the batch.
+func (l *Loop) Run(ctx context.Context, tick func(now time.Time) time.Time) error {
+	defer l.stop()
+	defer context.AfterFunc(ctx, func() { l.Post(func() { l.isStopped = true }) })()
+	waiter, err := l.file.SyscallConn()
+	if err != nil {
+		return err
+	}
+	anyEvent := func(uintptr) bool { return l.poll() }
+	for !l.isStopped {
+		// The clock is read before the poll, so every socket gets one more look
+		// after its deadline, however long this process was paused.
+		now := time.Now()
+		l.poll()
+		l.expire(now)
+		next := l.trim(now)
+		if tick != nil {
+			next = earliest(next, tick(now))
+		}
+		if len(l.active) > 0 {
+			next = earliest(next, l.active[0].wakeAt)
+		}
+		if l.isStopped || !next.After(now) {
+			continue
+		}
+		if err := l.arm(next); err != nil {
+			return err
+		}
+		if err := waiter.Read(anyEvent); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Post runs f on the loop's goroutine. It reports false, and never runs f, if the loop has stopped.
+func (l *Loop) Post(f func()) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.wakeFD < 0 {
+		return false
+	}
+	if l.posted = append(l.posted, f); len(l.posted) == 1 {
+		_, _ = unix.Write(l.wakeFD, []byte{1, 0, 0, 0, 0, 0, 0, 0}) // fails only after 2^64 writes
+	}
+	return true
+}
+
+func earliest(a, b time.Time) time.Time {
+	if b.IsZero() || a.Before(b) {
+		return a
+	}
+	return b
+}
+
+// arm makes the timer fire at the given time.
+func (l *Loop) arm(at time.Time) error {
+	wait := time.Until(at)
+	if wait > 0 && at.Equal(l.armedAt) {
+		return nil
+	}
+	l.armedAt = at
+	return setTimer(l.timer, max(wait, 1))
+}
+
+// poll handles all events that are ready, and reports whether there were any.
+func (l *Loop) poll() (found bool) {
+	for {
+		l.polls++
+		events := readyEvents(l.pool.epoll, l.events[:])
+		for _, event := range events {
+			switch s := l.pool.byFD[event.Fd]; {
+			case s == nil:
+				l.runPosted()
+			case s.exchange == nil || s.poll == l.polls:
+				continue // the echo of a reset
+			default:
+				l.advance(s, event.Events)
+			}
+			found = true
+		}
+		if len(events) < len(l.events) {
+			return found
+		}
+	}
+}
+
+func (l *Loop) runPosted() {
+	l.mu.Lock()
+	posted := l.posted
+	l.posted = nil
+	l.mu.Unlock()
+	for _, f := range posted {
+		f()
+	}
+}
+
+// trim frees what a past burst left idle, and returns when to do so again.
+func (l *Loop) trim(now time.Time) time.Time {
+	if !now.Before(l.trimAt) {
+		l.pool.trim(false)
+		l.buffers, l.spare = nil, nil
+		l.trimAt = now.Add(trimInterval)
+	}
+	return l.trimAt
+}
+
+func (l *Loop) stop() {
+	l.isStopped = true
+	l.mu.Lock()
+	closeAll(l.wakeFD, l.timer)
+	l.wakeFD = -1
+	l.mu.Unlock()
+	l.runPosted()
+	for len(l.active) > 0 {
+		l.finish(l.active[0], net.ErrClosed)
+	}
+	l.pool.trim(true)
+	_ = l.file.Close() // nothing is buffered in an epoll set
+}
+
+// exchangeHeap orders running exchanges by when they next need the loop.
+type exchangeHeap []*exchange
+
+func (h exchangeHeap) Len() int           { return len(h) }
+func (h exchangeHeap) Less(i, j int) bool { return h[i].wakeAt.Before(h[j].wakeAt) }
+
+func (h exchangeHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].heapIndex, h[j].heapIndex = i, j
+}
+
+func (h *exchangeHeap) Push(item any) {
+	x, _ := item.(*exchange)
+	x.heapIndex = len(*h)
+	*h = append(*h, x)
+}
+
+func (h *exchangeHeap) Pop() any {
+	last := len(*h) - 1
+	x := (*h)[last]
+	(*h)[last] = nil
+	*h = (*h)[:last]
+	return x
+}

@@ -1,0 +1,167 @@
+package socket
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// nameLifetime is how long a resolved name is believed. Failures are not kept.
+	nameLifetime = 5 * time.Second
+	// These two are the figures of Go's own dialer.
+	fallbackDelay   = 300 * time.Millisecond
+	leastPerAddress = 2 * time.Second
+)
+
+type nameCache struct {
+	mu sync.Mutex
+	// All names expire together, so that unused ones need no sweep.
+	expires time.Time
+	names   map[string][]netip.Addr
+}
+
+// Resolved returns the address of host if that needs no lookup and no choice:
+// host is an address, or a name that a recent dial resolved to exactly one.
+func (d *Dialer) Resolved(host string) (netip.Addr, bool) {
+	if addrs := d.names.get(host); addrs != nil {
+		return addrs[0], len(addrs) == 1
+	}
+	addr, err := netip.ParseAddr(host)
+	return addr, err == nil
+}
+
+func (c *nameCache) get(host string) []netip.Addr {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.names != nil && time.Now().After(c.expires) {
+		c.names = nil
+	}
+	return c.names[host]
+}
+
+func (c *nameCache) lookup(ctx context.Context, host string) ([]netip.Addr, error) {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return []netip.Addr{addr.Unmap()}, nil
+	}
+	if addrs := c.get(host); addrs != nil {
+		return addrs, nil
+	}
+	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	if err != nil {
+		// The resolver drops the errno, and a shortage here is not the name's fault.
+		return nil, errors.Join(os.NewSyscallError("socket", descriptorShortage()), err)
+	}
+	for i := range addrs {
+		addrs[i] = addrs[i].Unmap()
+	}
+	if stack := hostStack(); slices.ContainsFunc(addrs, stack.supports) {
+		addrs = slices.DeleteFunc(addrs, func(addr netip.Addr) bool { return !stack.supports(addr) })
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.names == nil {
+		c.names, c.expires = make(map[string][]netip.Addr), time.Now().Add(nameLifetime)
+	}
+	c.names[host] = addrs
+	return addrs, nil
+}
+
+// dial tries a name's addresses as Go's dialer does: those of the first one's
+// family in turn, and after a short wait those of the other family beside them.
+func (d *Dialer) dial(ctx context.Context, network, address string, mode CloseMode) Report {
+	if network != "tcp" && network != "tcp4" && network != "tcp6" {
+		return Report{Err: net.UnknownNetworkError(network)}
+	}
+	host, service, err := net.SplitHostPort(address)
+	if err != nil {
+		return Report{Err: err}
+	}
+	port, err := net.DefaultResolver.LookupPort(ctx, network, service)
+	if err != nil {
+		return Report{Err: err}
+	}
+	addrs, err := d.names.lookup(ctx, host)
+	if err != nil {
+		return Report{Err: err}
+	}
+	var primaries, fallbacks []netip.AddrPort
+	for _, addr := range addrs {
+		switch destination := netip.AddrPortFrom(addr, uint16(port)); {
+		case network == "tcp4" && !addr.Is4(), network == "tcp6" && addr.Is4():
+		case len(primaries) == 0 || primaries[0].Addr().Is4() == addr.Is4():
+			primaries = append(primaries, destination)
+		default:
+			fallbacks = append(fallbacks, destination)
+		}
+	}
+	switch {
+	case len(primaries) == 0:
+		return Report{Err: &net.AddrError{Err: "no suitable address found", Addr: host}}
+	case len(fallbacks) == 0:
+		return d.dialInTurn(ctx, primaries, mode)
+	}
+	return d.dialBothFamilies(ctx, primaries, fallbacks, mode)
+}
+
+// dialInTurn gives each address its share of the time, and reports the first failure if all fail.
+func (d *Dialer) dialInTurn(ctx context.Context, destinations []netip.AddrPort, mode CloseMode) Report {
+	var first Report
+	for i, destination := range destinations {
+		share, cancel := ctx, func() {}
+		if deadline, ok := ctx.Deadline(); ok && i < len(destinations)-1 {
+			share, cancel = context.WithTimeout(ctx, max(time.Until(deadline)/time.Duration(len(destinations)-i), leastPerAddress))
+		}
+		report := d.connectTo(share, destination, mode)
+		cancel()
+		if report.Err == nil {
+			return report
+		}
+		if i == 0 {
+			first = report
+		}
+		if ctx.Err() != nil {
+			break
+		}
+	}
+	return first
+}
+
+func (d *Dialer) dialBothFamilies(ctx context.Context, primaries, fallbacks []netip.AddrPort, mode CloseMode) Report {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	primaryFailed, fallbackDone := make(chan struct{}), make(chan Report)
+	go func() {
+		select {
+		case <-ctx.Done():
+			fallbackDone <- Report{Err: ctx.Err()}
+			return
+		case <-primaryFailed:
+		case <-time.After(fallbackDelay):
+		}
+		report := d.dialInTurn(ctx, fallbacks, mode)
+		if report.Err == nil {
+			cancel()
+		}
+		fallbackDone <- report
+	}()
+	primary := d.dialInTurn(ctx, primaries, mode)
+	if primary.Err == nil {
+		cancel()
+	} else {
+		close(primaryFailed)
+	}
+	fallback := <-fallbackDone
+	if fallback.Err != nil {
+		return primary
+	}
+	if primary.Err == nil {
+		_ = primary.Conn.Close() // both connected at once, and either will do
+	}
+	return fallback
+}

@@ -1,0 +1,78 @@
+package socket
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// ErrNoPorts means that no source port was free for a destination.
+var ErrNoPorts = errors.New("no free source port")
+
+// Options configure a [Dialer]. The zero value is the tuned path.
+type Options struct {
+	// SourcePorts is the block that all source ports come from. The zero value
+	// picks one outside the kernel's ephemeral range and the NodePort range.
+	SourcePorts PortRange
+	// KernelPorts leaves source ports to the kernel, and overrides SourcePorts.
+	// Each connection then costs a conntrack entry for about ten seconds.
+	KernelPorts bool
+	// PortRest is the least time before a port is used again for the same
+	// destination. Zero allows it at once after a clean end.
+	PortRest time.Duration
+	// Forget deletes the conntrack entry of one connection, and reports whether
+	// there was one. It runs on a loop, so it must be quick. If it is nil or
+	// fails, as without CAP_NET_ADMIN, the port rests until the entry has expired.
+	Forget func(source, destination netip.AddrPort) (found bool, err error)
+}
+
+// CloseMode is how a connection ends.
+type CloseMode uint8
+
+// The close modes.
+const (
+	// Abort ends with a reset. If nothing was sent, a FIN goes first, so that
+	// the peer reads a clean end of stream.
+	Abort CloseMode = iota
+	// Silent resets before the handshake's last ACK, so the peer's application
+	// never sees the connection. It suits only connections that carry no data.
+	Silent
+	// Graceful ends with a FIN, and leaves at most one TIME_WAIT socket a port.
+	Graceful
+)
+
+// PortRange is an inclusive range of ports.
+type PortRange struct {
+	Low, High uint16
+}
+
+// String gives the range as LOW-HIGH.
+func (r PortRange) String() string { return fmt.Sprintf("%d-%d", r.Low, r.High) }
+
+// UnmarshalText reads LOW-HIGH.
+func (r *PortRange) UnmarshalText(text []byte) error {
+	lowText, highText, _ := strings.Cut(string(text), "-")
+	low, lowErr := strconv.ParseUint(strings.TrimSpace(lowText), 10, 16)
+	high, highErr := strconv.ParseUint(strings.TrimSpace(highText), 10, 16)
+	if lowErr != nil || highErr != nil {
+		return fmt.Errorf("%q is not a port range such as 61000-62999", text)
+	}
+	*r = PortRange{uint16(low), uint16(high)}
+	return r.validate()
+}
+
+func (r PortRange) validate() error {
+	if r.Low == 0 || r.Low > r.High {
+		return fmt.Errorf("port range %v must run upwards from at least 1", r)
+	}
+	return nil
+}
+
+func (r PortRange) size() int { return int(r.High) - int(r.Low) + 1 }
+
+func (r PortRange) contains(port uint16) bool { return r.Low <= port && port <= r.High }
+
+func (r PortRange) overlaps(other PortRange) bool { return r.Low <= other.High && other.Low <= r.High }

@@ -1,0 +1,116 @@
+package socket
+
+import (
+	"net/netip"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// maxIdle bounds the sockets that a burst leaves in a loop's pool.
+	maxIdle = 1024
+	// trimInterval is how often idle sockets are looked at. One that was unused
+	// for a whole interval is closed.
+	trimInterval = 30 * time.Second
+)
+
+// A rawSocket belongs to one loop. It is idle in the pool, or one leg of an exchange.
+type rawSocket struct {
+	fd   int
+	key  poolKey
+	used bool // since the last trim
+
+	exchange *exchange // nil while idle
+	lease    lease
+	// poll is the loop's poll count at the connect. An event fetched by that
+	// poll is older than the connect, and belongs to the socket's last use.
+	poll uint64
+}
+
+type poolKey struct {
+	port uint16
+	ipv6 bool
+}
+
+// socketPool keeps sockets open, bound and in an epoll set between exchanges.
+type socketPool struct {
+	epoll     int
+	byFD      map[int32]*rawSocket
+	idle      map[poolKey][]*rawSocket
+	idleCount int
+}
+
+func (p *socketPool) get(key poolKey) (*rawSocket, error) {
+	if idle := p.idle[key]; len(idle) > 0 {
+		p.idle[key] = idle[:len(idle)-1]
+		p.idleCount--
+		return idle[len(idle)-1], nil
+	}
+	local := netip.AddrPortFrom(netip.IPv4Unspecified(), key.port)
+	if key.ipv6 {
+		local = netip.AddrPortFrom(netip.IPv6Unspecified(), key.port)
+	}
+	fd, err := openSocket(local)
+	if outOfDescriptors(err) && p.idleCount > 0 {
+		p.trim(true)
+		fd, err = openSocket(local)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := watch(p.epoll, fd, unix.EPOLLIN|unix.EPOLLOUT|unix.EPOLLRDHUP); err != nil {
+		closeAll(fd)
+		return nil, err
+	}
+	s := &rawSocket{fd: fd, key: key}
+	p.byFD[int32(fd)] = s
+	return s, nil
+}
+
+// put resets the socket's connection and keeps the socket.
+func (p *socketPool) put(s *rawSocket) {
+	if p.idleCount >= maxIdle || disconnect(s.fd) != nil {
+		p.discard(s)
+		return
+	}
+	s.exchange, s.used = nil, true
+	p.idle[s.key] = append(p.idle[s.key], s)
+	p.idleCount++
+}
+
+// detach gives up the socket; its descriptor is now the caller's.
+func (p *socketPool) detach(s *rawSocket) int {
+	// Closing alone would leave it in the set while a forked child holds a copy.
+	_ = unix.EpollCtl(p.epoll, unix.EPOLL_CTL_DEL, s.fd, nil) // cannot fail for a member
+	delete(p.byFD, int32(s.fd))
+	return s.fd
+}
+
+func (p *socketPool) discard(s *rawSocket) { closeAll(p.detach(s)) }
+
+// trim closes the idle sockets that were not used since the last trim, or all.
+func (p *socketPool) trim(all bool) {
+	for key, idle := range p.idle {
+		kept := idle[:0]
+		for _, s := range idle {
+			if s.used && !all {
+				s.used = false
+				kept = append(kept, s)
+			} else {
+				p.discard(s)
+				p.idleCount--
+			}
+		}
+		if p.idle[key] = kept; len(kept) == 0 {
+			delete(p.idle, key)
+		}
+	}
+}
+
+// watch adds fd to the set, edge-triggered, so that it never needs changing.
+func watch(epoll, fd int, events uint32) error {
+	event := unix.EpollEvent{Events: events | unix.EPOLLET, Fd: int32(fd)}
+	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(epoll, unix.EPOLL_CTL_ADD, fd, &event))
+}

@@ -1,0 +1,65 @@
+package socket
+
+import (
+	"errors"
+	"net/netip"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// ipStack is what the host can speak.
+type ipStack struct {
+	ipv4, ipv6 bool
+}
+
+// hostStack asks once, and sends nothing. IPv4-mapped addresses are dialled as
+// IPv4, so the host's support for them never matters.
+var hostStack = sync.OnceValue(func() ipStack {
+	return ipStack{
+		ipv4: canUse(unix.AF_INET, nil),
+		ipv6: canUse(unix.AF_INET6, &unix.SockaddrInet6{Addr: netip.IPv6Loopback().As16()}),
+	}
+})
+
+func (s ipStack) supports(addr netip.Addr) bool {
+	if addr.Is4() {
+		return s.ipv4
+	}
+	return s.ipv6
+}
+
+func canUse(family int, local unix.Sockaddr) bool {
+	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer closeAll(fd)
+	return local == nil || unix.Bind(fd, local) == nil
+}
+
+// hasSourceAddress tells a connect's two causes of EADDRNOTAVAIL apart: no free
+// port, or no address to send from. Connecting a UDP socket sends nothing.
+func hasSourceAddress(destination netip.AddrPort) bool {
+	fd, err := unix.Socket(familyOf(destination.Addr()), unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return true
+	}
+	defer closeAll(fd)
+	return !errors.Is(connect(fd, destination), unix.EADDRNOTAVAIL)
+}
+
+// descriptorShortage returns the error of opening a socket if there is no descriptor for one.
+func descriptorShortage() error {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err == nil {
+		closeAll(fd)
+	} else if outOfDescriptors(err) {
+		return err
+	}
+	return nil
+}
+
+func outOfDescriptors(err error) bool {
+	return errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE)
+}

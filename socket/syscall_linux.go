@@ -1,0 +1,193 @@
+package socket
+
+import (
+	"encoding/binary"
+	"net"
+	"net/netip"
+	"os"
+	"strconv"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// The calls made for each exchange never block, so they are raw: telling the Go
+// scheduler about them would wake its monitor thread, at more than they cost.
+
+func asError(errno unix.Errno) error {
+	if errno == 0 {
+		return nil
+	}
+	return errno
+}
+
+func familyOf(addr netip.Addr) int {
+	if addr.Is4() {
+		return unix.AF_INET
+	}
+	return unix.AF_INET6
+}
+
+// sockaddr is a struct sockaddr_in or sockaddr_in6.
+type sockaddr [unix.SizeofSockaddrInet6]byte
+
+func (s *sockaddr) set(address netip.AddrPort) (size uintptr) {
+	addr := address.Addr()
+	binary.NativeEndian.PutUint16(s[0:], uint16(familyOf(addr)))
+	binary.BigEndian.PutUint16(s[2:], address.Port())
+	if addr.Is4() {
+		*(*[4]byte)(s[4:]) = addr.As4()
+		return unix.SizeofSockaddrInet4
+	}
+	*(*[16]byte)(s[8:]) = addr.As16()
+	binary.NativeEndian.PutUint32(s[24:], zoneIndex(addr.Zone()))
+	return unix.SizeofSockaddrInet6
+}
+
+func (s *sockaddr) get() netip.AddrPort {
+	addr := netip.AddrFrom16([16]byte(s[8:]))
+	if binary.NativeEndian.Uint16(s[0:]) == unix.AF_INET {
+		addr = netip.AddrFrom4([4]byte(s[4:]))
+	}
+	return netip.AddrPortFrom(addr, binary.BigEndian.Uint16(s[2:]))
+}
+
+func zoneIndex(zone string) uint32 {
+	if zone == "" {
+		return 0
+	}
+	if link, err := net.InterfaceByName(zone); err == nil {
+		return uint32(link.Index)
+	}
+	index, _ := strconv.ParseUint(zone, 10, 32) // with 0, connect says that the zone is invalid
+	return uint32(index)
+}
+
+// openSocket returns a non-blocking socket that resets when it is closed. It is
+// bound to local unless that leaves both address and port to the kernel.
+func openSocket(local netip.AddrPort) (int, error) {
+	fd, err := unix.Socket(familyOf(local.Addr()), unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return -1, os.NewSyscallError("socket", err)
+	}
+	// Linger 0 also covers a crash, when the kernel closes the socket for us.
+	err = os.NewSyscallError("setsockopt", setLinger(fd, true))
+	if err == nil && (local.Port() != 0 || !local.Addr().IsUnspecified()) {
+		err = bindShared(fd, local)
+	}
+	if err != nil {
+		closeAll(fd)
+		return -1, err
+	}
+	return fd, nil
+}
+
+// bindShared binds so that one port can serve many destinations at once. It
+// fails with EADDRINUSE if someone listens on the port.
+func bindShared(fd int, local netip.AddrPort) error {
+	if err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1); err != nil {
+		return os.NewSyscallError("setsockopt", err)
+	}
+	var address sockaddr
+	size := address.set(local)
+	_, _, errno := unix.RawSyscall(unix.SYS_BIND, uintptr(fd), uintptr(unsafe.Pointer(&address)), size)
+	return os.NewSyscallError("bind", asError(errno))
+}
+
+func setLinger(fd int, reset bool) error {
+	var linger unix.Linger
+	if reset {
+		linger.Onoff = 1
+	}
+	return unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &linger)
+}
+
+// setQuickAck with 0 holds ACKs back until something else is sent; with 1 it
+// sends one that is due. A failure would cost a packet or 40 ms, nothing more.
+func setQuickAck(fd int, on int32) {
+	_, _, _ = unix.RawSyscall6(unix.SYS_SETSOCKOPT, uintptr(fd), unix.IPPROTO_TCP, unix.TCP_QUICKACK,
+		uintptr(unsafe.Pointer(&on)), unsafe.Sizeof(on), 0)
+}
+
+func connect(fd int, destination netip.AddrPort) error {
+	var address sockaddr
+	size := address.set(destination)
+	_, _, errno := unix.RawSyscall(unix.SYS_CONNECT, uintptr(fd), uintptr(unsafe.Pointer(&address)), size)
+	if errno == unix.EINPROGRESS {
+		return nil
+	}
+	return asError(errno)
+}
+
+// disconnect sends the reset of a linger-0 close and drops unread bytes, but
+// keeps the socket with its port, its options and its place in the epoll set.
+func disconnect(fd int) error {
+	var unspecified sockaddr
+	_, _, errno := unix.RawSyscall(unix.SYS_CONNECT, uintptr(fd), uintptr(unsafe.Pointer(&unspecified)), unix.SizeofSockaddrInet4)
+	return asError(errno)
+}
+
+// sendFIN fails only if the peer has reset the connection, which then needs none.
+func sendFIN(fd int) {
+	_, _, _ = unix.RawSyscall(unix.SYS_SHUTDOWN, uintptr(fd), unix.SHUT_WR, 0)
+}
+
+func send(fd int, data []byte) (int, error) {
+	n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(&data[0])), uintptr(len(data)),
+		unix.MSG_NOSIGNAL, 0, 0)
+	return int(n), asError(errno)
+}
+
+func receive(fd int, into []byte) (int, error) {
+	n, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd), uintptr(unsafe.Pointer(&into[0])), uintptr(len(into)), 0, 0, 0)
+	return int(n), asError(errno)
+}
+
+// pendingError takes the error of a socket that epoll reported as failed.
+func pendingError(fd int) unix.Errno {
+	var pending int32
+	size := uint32(unsafe.Sizeof(pending))
+	_, _, errno := unix.RawSyscall6(unix.SYS_GETSOCKOPT, uintptr(fd), unix.SOL_SOCKET, unix.SO_ERROR,
+		uintptr(unsafe.Pointer(&pending)), uintptr(unsafe.Pointer(&size)), 0)
+	switch {
+	case errno != 0:
+		return errno
+	case pending == 0:
+		return unix.ECONNABORTED
+	}
+	return unix.Errno(pending)
+}
+
+func localAddress(fd int) netip.AddrPort {
+	var address sockaddr
+	size := uint32(len(address))
+	// It cannot fail on an open socket.
+	_, _, _ = unix.RawSyscall(unix.SYS_GETSOCKNAME, uintptr(fd), uintptr(unsafe.Pointer(&address)), uintptr(unsafe.Pointer(&size)))
+	return address.get()
+}
+
+// retransmissions is how many segments the kernel has sent again on this connection.
+func retransmissions(fd int) int {
+	info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+	if err != nil {
+		return 0
+	}
+	return int(info.Total_retrans)
+}
+
+// readyEvents returns the events that are ready now. Without a timeout
+// epoll_pwait is never interrupted, and cannot fail on an open set.
+func readyEvents(epoll int, events []unix.EpollEvent) []unix.EpollEvent {
+	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(epoll), uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
+	if errno != 0 {
+		return nil
+	}
+	return events[:n]
+}
+
+func setTimer(timer int, after time.Duration) error {
+	spec := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(after))}
+	_, _, errno := unix.RawSyscall6(unix.SYS_TIMERFD_SETTIME, uintptr(timer), 0, uintptr(unsafe.Pointer(&spec)), 0, 0, 0)
+	return os.NewSyscallError("timerfd_settime", asError(errno))
+}

@@ -1,0 +1,153 @@
+package socket
+
+import (
+	"container/heap"
+	"errors"
+	"io"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxReply is the most that a loop reads of one reply.
+const maxReply = 16 << 10
+
+// advance acts on an event of a socket in use.
+func (l *Loop) advance(s *rawSocket, events uint32) {
+	if s == s.exchange.winner {
+		l.talk(s.exchange, events)
+	} else {
+		l.settle(s, events)
+	}
+}
+
+// talk moves a connected exchange on as far as it can go without waiting.
+func (l *Loop) talk(x *exchange, events uint32) {
+	switch {
+	case x.keepOpen:
+		l.handOver(x)
+		return
+	case len(x.Request) == 0:
+		l.finish(x, nil)
+		return
+	}
+	for x.sent < len(x.Request) {
+		n, err := send(x.winner.fd, x.Request[x.sent:])
+		if errors.Is(err, unix.EAGAIN) {
+			return
+		} else if err != nil {
+			l.finish(x, os.NewSyscallError("write", err))
+			return
+		}
+		x.sent += n
+		x.movedAt = time.Now()
+	}
+	if events&(unix.EPOLLIN|unix.EPOLLRDHUP|unix.EPOLLERR|unix.EPOLLHUP) != 0 {
+		l.read(x)
+	}
+}
+
+func (l *Loop) read(x *exchange) {
+	if x.reply == nil {
+		x.reply = l.takeBuffer()
+	}
+	for {
+		n, err := receive(x.winner.fd, x.reply[len(x.reply):maxReply])
+		switch {
+		case errors.Is(err, unix.EAGAIN):
+			// A peer with Nagle's algorithm waits for our ACK before it sends the rest.
+			setQuickAck(x.winner.fd, 1)
+			return
+		case err != nil:
+			l.finish(x, os.NewSyscallError("read", err))
+			return
+		case n == 0:
+			l.finish(x, io.EOF)
+			return
+		}
+		x.reply = x.reply[:len(x.reply)+n]
+		if step := x.Handler.Receive(x.reply); step == Finish {
+			l.finish(x, nil)
+			return
+		} else if step == HandOver || len(x.reply) == maxReply {
+			l.handOver(x)
+			return
+		}
+	}
+}
+
+func (l *Loop) takeBuffer() []byte {
+	last := len(l.buffers) - 1
+	if last < 0 {
+		return make([]byte, 0, maxReply)
+	}
+	buffer := l.buffers[last]
+	l.buffers = l.buffers[:last]
+	return buffer
+}
+
+func (l *Loop) handOver(x *exchange) {
+	s := x.winner
+	x.winner = nil
+	if x.sent > 0 {
+		setQuickAck(s.fd, 1)
+	}
+	var err error
+	x.report.Conn, err = newConn(l.pool.detach(s), s.lease, l.dialer.ports, x)
+	l.finish(x, err)
+}
+
+// finish closes whatever the exchange still holds, and reports.
+func (l *Loop) finish(x *exchange, err error) {
+	heap.Remove(&l.active, x.heapIndex)
+	now := time.Now()
+	x.report.Err = err
+	if x.report.Connected {
+		x.report.Response = now.Sub(x.startedAt) - x.report.Connect
+	}
+	timedOut := errors.Is(err, os.ErrDeadlineExceeded)
+	for _, leg := range [...]*rawSocket{x.first, x.hedge} {
+		if leg != nil {
+			x.report.SYNsResent += retransmissions(leg.fd)
+			if l.abandon(leg, endForgotten) && timedOut {
+				x.report.Untracked = true
+			}
+		}
+	}
+	if x.winner != nil && timedOut && x.Close != Graceful {
+		l.abandon(x.winner, endForgotten)
+	} else if x.winner != nil {
+		l.hangUp(x, now)
+	}
+	if x.reply != nil {
+		l.buffers = append(l.buffers, x.reply[:0])
+	}
+	handler, report := x.Handler, x.report
+	*x = exchange{}
+	l.spare = append(l.spare, x)
+	handler.Done(report)
+}
+
+// hangUp ends a connection in its close mode.
+func (l *Loop) hangUp(x *exchange, now time.Time) {
+	s, port := x.winner, x.winner.lease
+	beforeClose(s.fd, x.Close, x.sent > 0)
+	if x.Close == Graceful {
+		l.pool.discard(s)
+	} else {
+		l.pool.put(s)
+	}
+	l.dialer.ports.release(port, endClean, now)
+}
+
+// beforeClose prepares a socket with linger 0 for its close mode.
+func beforeClose(fd int, mode CloseMode, hasSent bool) {
+	switch {
+	case mode == Graceful:
+		_ = setLinger(fd, false) // at worst it ends with a reset
+	case mode == Abort && !hasSent:
+		// Without this, servers log the reset as a failed read of a request.
+		sendFIN(fd)
+	}
+}
