@@ -1,0 +1,86 @@
+package document
+
+import "strings"
+
+// Kind is the shape of a [Node].
+type Kind uint8
+
+// The shapes.
+const (
+	Null Kind = iota
+	Scalar
+	List
+	Map
+)
+
+func (k Kind) String() string {
+	return [...]string{"nothing", "a single value", "a list", "a set of fields"}[k]
+}
+
+// Node is a value with its line. Aliases and merge keys are already resolved,
+// so nodes may be shared and must not be changed.
+type Node struct {
+	Kind Kind
+	// Anchored is set if the node was given a YAML anchor.
+	Anchored bool
+	Line     int
+	// Text is a scalar as written.
+	Text   string
+	Fields []Field
+
+	items []*Node
+	long  *longList // in place of items
+	size  int       // with aliases expanded
+	depth int       // likewise
+}
+
+// Field is one entry of a map.
+type Field struct {
+	Key   string
+	Line  int
+	Value *Node
+}
+
+var absent = &Node{}
+
+// Get follows keys down through maps. What is not there is a Null node at line 0.
+func (n *Node) Get(keys ...string) *Node {
+	for _, key := range keys {
+		next := absent
+		for _, f := range n.Fields {
+			if f.Key == key {
+				next = f.Value
+			}
+		}
+		n = next
+	}
+	return n
+}
+
+// Has reports whether a map has the key, even with no value.
+func (n *Node) Has(key string) bool { return n.Get(key) != absent }
+
+// Word is a scalar without the spaces around it, and "" for any other node.
+func (n *Node) Word() string { return strings.TrimSpace(n.Text) }
+
+// Len is the number of items in a list.
+func (n *Node) Len() int {
+	if n.long != nil {
+		return n.long.count
+	}
+	return len(n.items)
+}
+
+// Each visits the items of a list until visit returns an error. A long list is
+// parsed only now, a piece at a time, so Each can meet a syntax error.
+func (n *Node) Each(visit func(*Node) error) error {
+	if n.long != nil {
+		return n.long.each(visit)
+	}
+	for _, item := range n.items {
+		if err := visit(item); err != nil {
+			return err
+		}
+	}
+	return nil
+}

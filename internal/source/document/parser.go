@@ -1,0 +1,161 @@
+package document
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// parser reads the pieces of one document. It is also the YAML library's
+// plug-in for limits and for anchors, which thus outlive their piece.
+type parser struct {
+	anchors   map[string]*yaml.Node
+	converted map[*yaml.Node]*Node // anchored nodes only
+	redefined bool                 // some anchor name was used twice
+	anchored  int
+	aliased   *int // shared by a file's documents
+	offset    int
+}
+
+func newParser(aliased *int) *parser {
+	return &parser{anchors: map[string]*yaml.Node{}, converted: map[*yaml.Node]*Node{}, aliased: aliased}
+}
+
+var errTooDeep = fmt.Errorf("nested deeper than the limit of %d levels", maxDepth)
+
+func (p *parser) CheckDepth(depth int, _ *yaml.DepthContext) error {
+	if depth > maxDepth {
+		return errTooDeep
+	}
+	return nil
+}
+
+// CheckAlias has nothing to limit, as the library expands no alias in a tree of nodes.
+func (p *parser) CheckAlias(_, _ int) error { return nil }
+
+func (p *parser) NewAliasDataContext(yaml.AliasDataServices) (yaml.AliasDataContext, error) {
+	return p, nil
+}
+
+func (p *parser) BeginDocument() error { return nil }
+func (p *parser) EndDocument() error   { return nil }
+
+func (p *parser) DefineAnchor(name string, node *yaml.Node) error {
+	p.redefined = p.redefined || p.anchors[name] != nil
+	p.anchors[name] = node
+	return nil
+}
+
+func (p *parser) ResolveAlias(name string) (*yaml.Node, bool, error) {
+	node, found := p.anchors[name]
+	return node, found, nil
+}
+
+func (p *parser) convert(y *yaml.Node, depth int) (*Node, error) {
+	line := p.offset + y.Line
+	if depth > maxDepth {
+		return nil, At(line, errTooDeep)
+	}
+	if y.Kind == yaml.AliasNode {
+		return p.expand(y, depth)
+	}
+	// Long text counts for more, since a probe may copy it.
+	n := &Node{Line: line, Anchored: y.Anchor != "", size: 1 + len(y.Value)/32}
+	for i, item := range y.Content {
+		child, err := p.convert(item, depth+1)
+		if err != nil {
+			return nil, err
+		}
+		n.size, n.depth = n.size+child.size, max(n.depth, child.depth+1)
+		if i == 0 {
+			n.items = make([]*Node, 0, len(y.Content))
+		}
+		n.items = append(n.items, child)
+	}
+	switch {
+	case y.Kind == yaml.SequenceNode:
+		n.Kind = List
+	case y.Kind == yaml.MappingNode:
+		if err := n.pairUp(); err != nil {
+			return nil, err
+		}
+	case y.Tag != "!!null":
+		n.Kind, n.Text = Scalar, y.Value
+	}
+	if n.Anchored {
+		if p.anchored += 1 + countNodes(y); p.anchored > maxAnchored {
+			return nil, Errorf(line, "anchors hold more than %d values, which is the limit", maxAnchored)
+		}
+		p.converted[y] = n
+	}
+	return n, nil
+}
+
+func countNodes(y *yaml.Node) int {
+	count := len(y.Content)
+	for _, child := range y.Content {
+		if child.Anchor == "" {
+			count += countNodes(child)
+		}
+	}
+	return count
+}
+
+func (p *parser) expand(alias *yaml.Node, depth int) (*Node, error) {
+	line, n := p.offset+alias.Line, p.converted[alias.Alias]
+	if n == nil {
+		return nil, Errorf(line, "alias *%s is inside the value that it stands for", alias.Value)
+	}
+	if depth+n.depth > maxDepth {
+		return nil, At(line, errTooDeep)
+	}
+	if *p.aliased += n.size; *p.aliased > maxAliased {
+		return nil, Errorf(line, "aliases expand to more than %d values, which is the limit", maxAliased)
+	}
+	return n, nil
+}
+
+// pairUp makes a map of a node whose items are keys and values in turn.
+func (n *Node) pairUp() error {
+	pairs := n.items
+	n.Kind, n.items, n.Fields = Map, nil, make([]Field, 0, len(pairs)/2)
+	var merged []*Node
+	for ; len(pairs) >= 2; pairs = pairs[2:] {
+		switch key, value := pairs[0], pairs[1]; {
+		case key.Kind == List || key.Kind == Map:
+			return Errorf(key.Line, "expected the name of a field, found %v", key.Kind)
+		case key.Text != "<<":
+			n.Fields = append(n.Fields, Field{Key: strings.TrimSpace(key.Text), Line: key.Line, Value: value})
+		case value.Kind == List:
+			merged = append(merged, value.items...)
+		default:
+			merged = append(merged, value)
+		}
+	}
+	if len(merged) == 0 {
+		return nil
+	}
+	return n.merge(merged)
+}
+
+// merge adds the fields that the map lacks; an earlier source wins over a later one.
+func (n *Node) merge(sources []*Node) error {
+	present := map[string]bool{}
+	for _, f := range n.Fields {
+		present[f.Key] = true
+	}
+	for _, source := range sources {
+		if source.Kind != Map {
+			return At(n.Line, errors.New(`"<<" takes a set of fields, or a list of them`))
+		}
+		for _, f := range source.Fields {
+			if !present[f.Key] {
+				present[f.Key] = true
+				n.Fields = append(n.Fields, f)
+			}
+		}
+	}
+	return nil
+}

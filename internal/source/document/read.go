@@ -1,0 +1,173 @@
+// Package document reads YAML and JSON into values that know their lines, in
+// bounded time and memory. Its errors are of type [*Error].
+package document
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"iter"
+
+	"go.yaml.in/yaml/v4"
+)
+
+const (
+	// MaxFileSize is in bytes. Whoever reads the file enforces it.
+	MaxFileSize = 64 << 20
+
+	maxDocuments = 100_000
+	maxDepth     = 100
+	// maxWeight bounds what is given to the YAML library at once: see weight.
+	maxWeight = 600_000
+	// maxAliased bounds the values that a file's aliases stand for, and
+	// maxAnchored those that are kept for aliases to use.
+	maxAliased  = 4_000_000
+	maxAnchored = 400_000
+	// pieceSize is about how many bytes of a long list are parsed at once.
+	pieceSize = 32 << 10
+)
+
+// Read calls visit with each document in data that is not empty, until the first error.
+func Read(data []byte, visit func(*Node) error) error {
+	return read(data, pieceSize, visit)
+}
+
+func read(data []byte, pieceSize int, visit func(*Node) error) error {
+	text, err := cleanText(data)
+	if err != nil {
+		return err
+	}
+	count, aliased := 0, 0
+	for doc := range documents(text) {
+		if count++; count > maxDocuments {
+			return Errorf(doc.offset+1, "more than %d documents, which is the limit", maxDocuments)
+		}
+		root, err := parseDocument(doc, pieceSize, &aliased)
+		if err != nil {
+			return blameTemplate(text, At(doc.offset+1, err))
+		}
+		if root.Kind == Null {
+			continue
+		}
+		if err := visit(root); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// span is a stretch of a file that begins after offset line ends.
+type span struct {
+	text   []byte
+	offset int
+}
+
+// documents cuts text before each "---" line, which YAML allows nowhere but at
+// the start of a document, or before the directives that lead up to it.
+func documents(text []byte) iter.Seq[span] {
+	return func(yield func(span) bool) {
+		start, offset, pos, inDirectives := 0, 0, 0, false
+		for line := range bytes.Lines(text) {
+			directive := bytes.HasPrefix(line, []byte("%YAML ")) || bytes.HasPrefix(line, []byte("%TAG "))
+			marker := startsWithWord(line, "---")
+			if (marker || directive) && !inDirectives && pos > start {
+				if !yield(span{text[start:pos], offset}) {
+					return
+				}
+				start, offset = pos, offset+bytes.Count(text[start:pos], newline)
+			}
+			inDirectives = directive || inDirectives && !marker
+			pos += len(line)
+		}
+		yield(span{text[start:], offset})
+	}
+}
+
+func isSpace(c byte) bool { return c == ' ' || c == '\n' || c == '\t' }
+
+func startsWithWord(text []byte, word string) bool {
+	return bytes.HasPrefix(text, []byte(word)) && (len(text) == len(word) || isSpace(text[len(word)]))
+}
+
+func parseDocument(doc span, pieceSize int, aliased *int) (*Node, error) {
+	var outlineErr error
+	if len(doc.text) > pieceSize {
+		for _, start := range listStarts(doc.text) {
+			root, err := parseOutline(doc, start, pieceSize, newParser(aliased))
+			if root != nil {
+				return root, nil
+			}
+			if outlineErr == nil {
+				outlineErr = err
+			}
+		}
+	}
+	if outlineErr != nil && weight(doc.text) > maxWeight {
+		return nil, outlineErr
+	}
+	return newParser(aliased).parse(doc)
+}
+
+// weight estimates from above how many tokens and nodes the YAML library would
+// make of text. The library has no such limit, and each costs it some 200 bytes.
+func weight(text []byte) int {
+	total := 0
+	for i, c := range text {
+		spaced := i+1 == len(text) || isSpace(text[i+1])
+		switch c {
+		case ':':
+			if spaced || i == 0 || !isAlphanumeric(text[i-1]) || !isAlphanumeric(text[i+1]) && text[i+1] != '/' {
+				total += 3
+			}
+		case '-':
+			if spaced {
+				total += 2
+			}
+		case ',', '[', '{', '?':
+			total += 2
+		case ']', '}', '"', '\'', '&', '*', '!', '#', '|', '>', '%':
+			total++
+		}
+	}
+	return total
+}
+
+func isAlphanumeric(c byte) bool { return c >= '0' && c <= '9' || c|0x20 >= 'a' && c|0x20 <= 'z' }
+
+// parse reads one document, or one piece of a long list.
+func (p *parser) parse(s span) (*Node, error) {
+	if weight(s.text) > maxWeight {
+		return nil, Errorf(s.offset+1, "too many values in one document or list item (the limit is about 100,000); split it up")
+	}
+	loader, err := yaml.NewLoader(bytes.NewReader(s.text), yaml.WithPlugin(p))
+	if err != nil {
+		return nil, At(s.offset+1, err)
+	}
+	var doc, extra yaml.Node
+	if err := loader.Load(&doc); errors.Is(err, io.EOF) {
+		return absent, nil
+	} else if err != nil {
+		return nil, syntaxError(s, err)
+	}
+	if err := loader.Load(&extra); err == nil {
+		return nil, Errorf(s.offset+extra.Line, `a second document must begin with a "---" line`)
+	} else if !errors.Is(err, io.EOF) {
+		return nil, syntaxError(s, err)
+	}
+	p.offset = s.offset
+	return p.convert(doc.Content[0], 0)
+}
+
+func syntaxError(s span, err error) *Error {
+	fault, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return At(s.offset+1, err)
+	}
+	last := bytes.Count(bytes.TrimSuffix(s.text, newline), newline) + 1
+	line := s.offset + min(max(fault.Mark.Line, 1), last)
+	if fault.ContextMsg == "" || fault.ContextMark.Line == 0 {
+		return Errorf(line, "not valid YAML or JSON: %s", fault.Message)
+	}
+	return Errorf(line, "not valid YAML or JSON: %s (%s from line %d)",
+		fault.Message, fault.ContextMsg, s.offset+min(fault.ContextMark.Line, last))
+}

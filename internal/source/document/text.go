@@ -1,0 +1,99 @@
+package document
+
+import (
+	"bytes"
+	"encoding/json"
+	"regexp"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+var (
+	newline = []byte("\n")
+	bom     = []byte("\ufeff")
+)
+
+// cleanText turns a file as it was saved into UTF-8 with plain line ends.
+func cleanText(data []byte) ([]byte, error) {
+	if order, ok := utf16Order(data); ok {
+		var err error
+		if data, _, err = transform.Bytes(unicode.UTF16(order, unicode.UseBOM).NewDecoder(), data); err != nil {
+			return nil, Errorf(1, "not valid UTF-16: %v", err)
+		}
+	}
+	data = bytes.TrimPrefix(data, bom)
+	// A mark at the start of a later line is left by joining files.
+	for _, swap := range [][2]string{{"\r\r\n", "\n"}, {"\r\n", "\n"}, {"\r", "\n"}, {"\n\ufeff", "\n"}} {
+		if bytes.Contains(data, []byte(swap[0])) {
+			data = bytes.ReplaceAll(data, []byte(swap[0]), []byte(swap[1]))
+		}
+	}
+	// The YAML library gives no line for these faults.
+	line := 1
+	for i := 0; i < len(data); {
+		r, size := utf8.DecodeRune(data[i:])
+		switch {
+		case r == '\n':
+			line++
+		case r == utf8.RuneError && size == 1:
+			return nil, Errorf(line, "byte 0x%02x is not UTF-8; save the file as UTF-8", data[i])
+		case r < ' ' && r != '\t', r >= 0x7f && r < 0xa0 && r != 0x85:
+			return nil, Errorf(line, "control character %U; this is not a text file, or it is damaged", r)
+		}
+		i += size
+	}
+	return joinSurrogates(data), nil
+}
+
+// utf16Order recognises UTF-16 by its mark, or by the zero half of a first ASCII character.
+func utf16Order(data []byte) (order unicode.Endianness, ok bool) {
+	if len(data) < 2 {
+		return order, false
+	}
+	switch a, b := data[0], data[1]; {
+	case a == 0xff && b == 0xfe, a != 0 && b == 0:
+		return unicode.LittleEndian, true
+	case a == 0xfe && b == 0xff, a == 0 && b != 0:
+		return unicode.BigEndian, true
+	}
+	return order, false
+}
+
+var surrogatePair = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
+
+// joinSurrogates spells out the one JSON escape that YAML lacks.
+func joinSurrogates(data []byte) []byte {
+	if !bytes.Contains(data, []byte(`\ud`)) && !bytes.Contains(data, []byte(`\uD`)) || !json.Valid(data) {
+		return data
+	}
+	return surrogatePair.ReplaceAllFunc(data, func(escape []byte) []byte {
+		var char string
+		if escape[1] == '\\' || json.Unmarshal([]byte(`"`+string(escape)+`"`), &char) != nil {
+			return escape
+		}
+		return []byte(char)
+	})
+}
+
+var helmAction = regexp.MustCompile(`^\{\{(- |\s*(\.Values|\.Release|\.Chart|include |template |toYaml ))`)
+
+// blameTemplate replaces a syntax error that comes from a template not yet rendered.
+func blameTemplate(text []byte, fault *Error) *Error {
+	number := 0
+	for line := range bytes.Lines(text) {
+		// Only text up to the fault can have caused it.
+		if number++; number > fault.Line {
+			break
+		}
+		i := bytes.Index(line, []byte("{{"))
+		if i < 0 || bytes.HasPrefix(bytes.TrimSpace(line), []byte("#")) {
+			continue
+		}
+		if helmAction.Match(line[i:]) || number == fault.Line && bytes.Contains(line[i:], []byte("}}")) {
+			return Errorf(number, "this is an unrendered template, not YAML; render it first, as in: helm template CHART | nolinger validate -f -")
+		}
+	}
+	return fault
+}

@@ -1,0 +1,60 @@
+// Package files loads probes from files and directories, and follows their changes.
+package files
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/nolinger/nolinger/probe"
+)
+
+// Problem is an error in a file, or a warning about it.
+type Problem struct {
+	File string `json:"file"`
+	// Line is 0 for a problem with the file as a whole.
+	Line    int    `json:"line"`
+	Message string `json:"message"`
+	Warning bool   `json:"warning,omitempty"`
+}
+
+// String gives "file:line: message" on one line that is safe for a terminal.
+func (p Problem) String() string {
+	text := fmt.Sprintf("%s:%d: %s", p.File, p.Line, p.Message)
+	if p.Line == 0 {
+		text = p.File + ": " + p.Message
+	}
+	var safe strings.Builder
+	for _, r := range text {
+		if strconv.IsPrint(r) {
+			safe.WriteRune(r)
+		} else {
+			safe.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return safe.String()
+}
+
+// Options says how files are read.
+type Options struct {
+	// Host is the address for probes that have none, such as those of a manifest with no pod IP.
+	Host string
+	// Stdin is read, once, for the path "-".
+	Stdin io.Reader
+}
+
+// Set is what some paths hold.
+type Set struct {
+	// Probes are valid, have their defaults and have unique names. Those from
+	// [Watch] may be shared with later sets, and must not be changed.
+	Probes   []probe.Spec
+	Problems []Problem
+}
+
+// Load reads files, and directories with all below them. It changes nothing on disk.
+func Load(paths []string, o Options) Set {
+	l := loader{options: o}
+	l.refresh(list(paths, nil))
+	return merge(l.files)
+}

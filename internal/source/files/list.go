@@ -1,0 +1,140 @@
+package files
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const (
+	stdinPath = "-"
+	// maxEntries bounds the files and directories that are looked at.
+	maxEntries = 100_000
+)
+
+// entry is a file to read, or a path that could not be looked at.
+type entry struct {
+	path string
+	info fs.FileInfo
+	err  error
+	// doubtful is set for a directory's file whose name does not tell what it holds.
+	doubtful bool
+}
+
+type lister struct {
+	entries []entry
+	seen    map[string]bool // by real path, against symlink loops and paths given twice
+	visited int
+	// notice, if not nil, hears of each path, with its real one, before it is read.
+	notice func(path, resolved string, isDir bool)
+}
+
+func list(paths []string, notice func(path, resolved string, isDir bool)) []entry {
+	l := lister{seen: map[string]bool{}, notice: notice}
+	for _, path := range paths {
+		if path != stdinPath {
+			l.visit(path, true)
+		} else if !l.seen[path] {
+			l.seen[path] = true
+			l.entries = append(l.entries, entry{path: path})
+		}
+	}
+	return l.entries
+}
+
+func (l *lister) visit(path string, given bool) {
+	l.visited++
+	ours, doubtful := classify(filepath.Base(path))
+	info, err := os.Stat(path)
+	if err != nil {
+		if given || ours && !errors.Is(err, fs.ErrNotExist) {
+			l.entries = append(l.entries, entry{path: path, err: err})
+		}
+		return
+	}
+	if !given && !info.IsDir() && (!info.Mode().IsRegular() || !ours && !doubtful) {
+		return
+	}
+	resolved := realPath(path)
+	if l.seen[resolved] {
+		return
+	}
+	l.seen[resolved] = true
+	if l.notice != nil {
+		l.notice(path, resolved, info.IsDir())
+	}
+	if info.IsDir() {
+		l.visitDirectory(path)
+	} else {
+		l.entries = append(l.entries, entry{path: path, info: info, doubtful: doubtful && !given})
+	}
+}
+
+func (l *lister) visitDirectory(path string) {
+	children, err := os.ReadDir(path)
+	if l.visited+len(children) > maxEntries {
+		err = fmt.Errorf("more than %d files and directories, which is the limit", maxEntries)
+	}
+	if err != nil {
+		l.entries = append(l.entries, entry{path: path, err: err})
+		return
+	}
+	for _, child := range children {
+		if !ignored(child.Name()) {
+			l.visit(filepath.Join(path, child.Name()), false)
+		}
+	}
+}
+
+// realPath resolves as much of path as exists.
+func realPath(path string) string {
+	if absolute, err := filepath.Abs(path); err == nil {
+		path = absolute
+	}
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	return path
+}
+
+var leftover = regexp.MustCompile(`(?i)^[.#]|~$|^lost\+found$|` +
+	`\.(bak|backup|old|orig|rej|save|sw[a-p]|te?mp|new|part|disabled|dpkg-\w+|ucf-\w+|rpm\w+)([-._\d]\w*)?$`)
+
+// ignored recognises hidden files, and the leftovers of editors and package managers.
+func ignored(name string) bool {
+	ours := slices.Contains(suffixes, strings.ToLower(filepath.Ext(name)))
+	return strings.HasPrefix(name, ".") || !ours && leftover.MatchString(name)
+}
+
+var (
+	suffixes = []string{".yaml", ".yml", ".json"}
+	foreign  = []string{".md", ".txt", ".gz", ".zip", ".xz", ".zst", ".sig", ".asc", ".sha256", ".lock", ".log", ".patch", ".diff"}
+)
+
+// classify says whether a name marks YAML or JSON, as in a.yaml and a.yaml.injected, or leaves it open.
+func classify(name string) (ours, doubtful bool) {
+	name = strings.ToLower(name)
+	last := filepath.Ext(name)
+	inner := filepath.Ext(strings.TrimSuffix(name, last))
+	ours = slices.Contains(suffixes, last) || slices.Contains(suffixes, inner) && !slices.Contains(foreign, last)
+	return ours, !ours && (last == "" || last == ".conf" || last == ".cfg")
+}
+
+var opening = regexp.MustCompile(`^\x{feff}?(\s|#.*\n|---)*[-\[{\s"']*(probes|apiVersion|kind|targets|labels)["']?\s*:`)
+
+// opensLikeOurs reports whether a file begins as one of the three formats does.
+func opensLikeOurs(path string) bool {
+	f, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	head, err := io.ReadAll(io.LimitReader(f, 4<<10))
+	return err == nil && opening.Match(head)
+}

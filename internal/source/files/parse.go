@@ -1,0 +1,67 @@
+package files
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/nolinger/nolinger/internal/source"
+	"github.com/nolinger/nolinger/internal/source/document"
+	"github.com/nolinger/nolinger/internal/source/filesd"
+	"github.com/nolinger/nolinger/internal/source/manifest"
+	"github.com/nolinger/nolinger/internal/source/native"
+)
+
+// parse reads one file of any format, and reports whether it is whole and free of errors.
+func parse(data []byte, host string) (found source.Findings, good bool) {
+	documents := 0
+	err := document.Read(data, func(doc *document.Node) error {
+		documents++
+		return readDocument(doc, host, &found)
+	})
+	const empty = `the file is empty; write "probes: []" to run none`
+	switch {
+	case err != nil:
+		// How much was read before such an error is a matter of chance.
+		return source.Findings{Errors: append(found.Errors, document.At(0, err))}, false
+	case documents == 0 && bytes.Contains(data, []byte("#")):
+		found.Warn(document.Errorf(1, empty))
+	case documents == 0:
+		found.Errors = append(found.Errors, document.Errorf(1, empty))
+	}
+	dropRepeatedNames(&found)
+	return found, documents > 0 && len(found.Errors) == 0
+}
+
+func readDocument(doc *document.Node, host string, found *source.Findings) error {
+	switch {
+	case doc.Has("probes"):
+		return native.Read(doc, host, found)
+	case manifest.Is(doc):
+		return manifest.Read(doc, host, found)
+	case doc.Kind == document.List:
+		return filesd.Read(doc, found)
+	}
+	for _, f := range doc.Fields {
+		if meant := document.Nearest(f.Key, []string{"probes", "apiVersion"}); meant != "" {
+			return document.Errorf(f.Line, "unknown field %q; did you mean %q?", f.Key, meant)
+		}
+	}
+	return found.Fail(doc.Line, errors.New(`expected a "probes" list, a Kubernetes object or a Prometheus file_sd list`))
+}
+
+func dropRepeatedNames(found *source.Findings) {
+	lines, kept := map[string]int{}, 0
+	for i, origin := range found.Origins {
+		if name := found.Probes[i].Name; origin.Named {
+			if line, repeated := lines[name]; repeated {
+				// Past the limit the file is known to be broken, and needs no more errors.
+				_ = found.Fail(origin.Line, document.Errorf(origin.Line, "duplicate name %q, first used at line %d", name, line))
+				continue
+			}
+			lines[name] = origin.Line
+		}
+		found.Probes[kept], found.Origins[kept] = found.Probes[i], origin
+		kept++
+	}
+	found.Probes, found.Origins = found.Probes[:kept], found.Origins[:kept]
+}

@@ -1,0 +1,100 @@
+// Package filesd reads the target lists of Prometheus' file-based service discovery.
+package filesd
+
+import (
+	"cmp"
+	"maps"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/nolinger/nolinger/internal/source"
+	"github.com/nolinger/nolinger/internal/source/document"
+	"github.com/nolinger/nolinger/internal/source/native"
+	"github.com/nolinger/nolinger/probe"
+)
+
+// group is one item of the list: targets that share labels.
+type group struct {
+	targets         document.Field
+	labels          map[string]string
+	scheme          string
+	period, timeout time.Duration
+}
+
+// Read adds a probe for each target in a list of groups. An error means that reading must stop.
+func Read(doc *document.Node, found *source.Findings) error {
+	return doc.Each(func(n *document.Node) error {
+		if n.Has("url") || n.Kind == document.Scalar {
+			return document.Errorf(n.Line, `a list at the top level holds file_sd groups, each with "targets"; a list of probes goes under "probes:"`)
+		}
+		var g group
+		item := document.Field{Key: "a file_sd group", Line: n.Line, Value: n}
+		if err := item.Fields([]string{"targets", "labels"}, g.decode); err != nil {
+			return found.Fail(n.Line, err)
+		}
+		if g.targets.Value == nil {
+			return found.Fail(n.Line, item.Errorf(`the targets are missing; write "targets: []" for none`))
+		}
+		return g.targets.Items(func(target document.Field) error {
+			spec, err := g.spec(target, found)
+			if err != nil {
+				return found.Fail(target.Line, err)
+			}
+			return found.Add(spec, source.Origin{Line: target.Line})
+		})
+	})
+}
+
+func (g *group) decode(f document.Field) (err error) {
+	if f.Key == "targets" {
+		g.targets = f
+		return nil
+	}
+	if g.labels, err = f.Strings(); err != nil {
+		return err
+	}
+	// A plain "scheme" label may mean something else, so only the two values of __scheme__ count.
+	if scheme := strings.ToLower(g.labels["scheme"]); scheme == "http" || scheme == "https" {
+		g.scheme = scheme
+	}
+	g.scheme = cmp.Or(g.labels["__scheme__"], g.scheme)
+	maps.DeleteFunc(g.labels, func(name, _ string) bool { return strings.HasPrefix(name, "__") })
+	return f.Fields(nil, func(label document.Field) (err error) {
+		switch label.Key {
+		case "__scrape_interval__":
+			g.period, err = label.Duration(probe.MinPeriod)
+		case "__scrape_timeout__":
+			g.timeout, err = label.Duration(time.Nanosecond)
+		}
+		return err
+	})
+}
+
+func (g *group) spec(target document.Field, found *source.Findings) (probe.Spec, error) {
+	url, err := target.Word()
+	if err != nil {
+		return probe.Spec{}, err
+	}
+	_, _, noPort := net.SplitHostPort(url)
+	guessed := false
+	switch {
+	case strings.Contains(url, "://"):
+	case g.scheme != "":
+		url = g.scheme + "://" + url
+	case noPort != nil || strings.Contains(url, "/"):
+		url, guessed = "http://"+url, true
+	default:
+		url = "tcp://" + url
+	}
+	spec, err := native.ParseURL(url)
+	if err != nil {
+		return spec, target.Errorf("%v", err)
+	}
+	spec.Period, spec.Timeout, spec.Labels = g.period, g.timeout, g.labels
+	spec = spec.WithDefaults()
+	if guessed {
+		found.Warn(target.Errorf("%q is neither host:port nor a URL, so it is probed as %s", target.Value.Word(), spec.Name))
+	}
+	return spec, spec.Validate()
+}

@@ -1,0 +1,108 @@
+package native
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/nolinger/nolinger/internal/source/document"
+	"github.com/nolinger/nolinger/probe"
+)
+
+var schemes = []string{"http", "https", "h2c", "tcp", "syn", "grpc", "grpcs"}
+
+// ParseURL reads a probe's destination. The spec has no name or defaults yet,
+// so that the caller can set more fields before [probe.Spec.WithDefaults].
+// Errors do not repeat the URL, which may hold a secret.
+func ParseURL(raw string) (probe.Spec, error) {
+	scheme, rest, ok := strings.Cut(strings.TrimSpace(raw), "://")
+	if !ok {
+		return probe.Spec{}, errors.New("the URL has no scheme; begin it with one such as http:// or tcp://")
+	}
+	spec, err := fromScheme(strings.ToLower(scheme))
+	if err != nil {
+		return probe.Spec{}, err
+	}
+	// The path stays as written: the kubelet takes even one that does not parse.
+	rest, _, _ = strings.Cut(rest, "#")
+	authority, path := rest, ""
+	if i := strings.IndexAny(rest, "/?"); i >= 0 {
+		authority, path = rest[:i], strings.TrimPrefix(rest[i:], "/")
+	}
+	if err := setAddress(&spec, authority); err != nil {
+		return probe.Spec{}, err
+	}
+	switch {
+	case spec.Protocol == probe.HTTP:
+		spec.Path = "/" + path
+		if strings.HasPrefix(path, "/") {
+			// As a spec's path, //a/b would mean the host a and the path /b.
+			return probe.Spec{}, errors.New("the path begins with two slashes; remove one")
+		}
+	case spec.Protocol == probe.GRPC && !strings.Contains(path, "?"):
+		if spec.Service, err = url.PathUnescape(path); err != nil {
+			return probe.Spec{}, fmt.Errorf("gRPC service: %w", err)
+		}
+	case path != "":
+		return probe.Spec{}, fmt.Errorf("a %s URL cannot end in %q", scheme, rest[len(authority):])
+	}
+	return spec, nil
+}
+
+func fromScheme(scheme string) (probe.Spec, error) {
+	switch scheme {
+	case "http":
+		return probe.Spec{Protocol: probe.HTTP, Port: 80}, nil
+	case "https":
+		return probe.Spec{Protocol: probe.HTTP, Port: 443, TLS: &probe.TLS{}}, nil
+	case "h2c":
+		return probe.Spec{Protocol: probe.HTTP, Port: 80, H2C: true}, nil
+	case "tcp", "syn", "grpc":
+		return probe.Spec{Protocol: probe.Protocol(scheme)}, nil
+	case "grpcs":
+		return probe.Spec{Protocol: probe.GRPC, TLS: &probe.TLS{}}, nil
+	}
+	return probe.Spec{}, fmt.Errorf("unknown scheme %q; %s", scheme, document.Hint(scheme, schemes))
+}
+
+func setAddress(spec *probe.Spec, authority string) error {
+	if strings.Contains(authority, "@") {
+		return errors.New("a URL cannot hold a user or password; send an Authorization header")
+	}
+	if strings.Count(authority, ":") > 1 && !strings.HasPrefix(authority, "[") {
+		return errors.New("an IPv6 address goes in brackets, as in [::1]:8080")
+	}
+	u, err := url.Parse("//" + authority)
+	if err != nil {
+		return fmt.Errorf("address %q: %w", authority, cmp.Or(errors.Unwrap(err), err))
+	}
+	if spec.Host = u.Hostname(); spec.Host == "" {
+		return errors.New("the URL has no host")
+	}
+	if u.Port() != "" {
+		port, err := strconv.ParseUint(u.Port(), 10, 16)
+		if err != nil || port == 0 {
+			return fmt.Errorf("port %s is not from 1 to 65535", u.Port())
+		}
+		spec.Port = uint16(port)
+	}
+	if spec.Port == 0 {
+		return fmt.Errorf("a %s URL needs a port", spec.Protocol)
+	}
+	return checkHost(spec.Host)
+}
+
+// checkHost catches what can be neither an address nor a name.
+func checkHost(host string) error {
+	if _, err := netip.ParseAddr(host); err == nil {
+		return nil
+	}
+	if len(host) > 254 || strings.ContainsAny(host, " \t\n:/,;'\"<>$(){}[]*") || strings.Trim(host, "0123456789.") == "" {
+		return fmt.Errorf("%q is neither an IP address nor a host name", host)
+	}
+	return nil
+}
