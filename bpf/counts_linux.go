@@ -1,0 +1,145 @@
+package bpf
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
+)
+
+// Counts is what the programs saw of one key. A figure whose program is
+// missing stays zero.
+type Counts struct {
+	// Connects is the TCP connects that sent a SYN. A connect that is looking
+	// for a port at this moment is included until it fails.
+	Connects uint64
+	// AllocationFailures is the TCP connects that found no free source port.
+	AllocationFailures uint64
+	// NewEntries is the conntrack entries created, in the set's own namespace
+	// only. It is not attributed to consumers.
+	NewEntries uint64
+}
+
+// Destination is a TCP address as dialled from one network namespace.
+type Destination struct {
+	Namespace uint64 // as SO_NETNS_COOKIE gives it
+	Address   netip.AddrPort
+}
+
+// Consumer is the processes of one name in one cgroup and network namespace.
+type Consumer struct {
+	Namespace uint64
+	Cgroup    uint64 // the inode number of its cgroup v2 directory
+	Name      string // chosen by the process: any 15 bytes
+}
+
+// Overflow counts the keys that a full map has lost.
+type Overflow struct{ Destinations, Consumers uint64 }
+
+// overflow is one map's side of: lost = admitted - aged - present.
+type overflow struct{ aged, lost uint64 }
+
+func (c *accountingCounts) export() Counts {
+	// An eviction can part an attempt from its failure.
+	return Counts{c.Attempts - min(c.Unsent, c.Attempts), c.NoPort, c.NewEntries}
+}
+
+// Totals returns the counts of the set's own namespace since [Load]. Neither
+// overflow nor ageing touches them.
+func (s *Set) Totals() (Counts, error) {
+	totals, err := s.sumCPUs()
+	return totals.Home.export(), err
+}
+
+func (s *Set) sumCPUs() (sum accountingTotals, err error) {
+	var cpus []accountingTotals
+	if err := s.maps.Totals.Lookup(uint32(0), &cpus); err != nil {
+		return sum, fmt.Errorf("read totals: %w", err)
+	}
+	for _, cpu := range cpus {
+		sum.Home.Attempts += cpu.Home.Attempts
+		sum.Home.Unsent += cpu.Home.Unsent
+		sum.Home.NoPort += cpu.Home.NoPort
+		sum.Home.NewEntries += cpu.Home.NewEntries
+		sum.DestinationsAdmitted += cpu.DestinationsAdmitted
+		sum.ConsumersAdmitted += cpu.ConsumersAdmitted
+	}
+	return sum, nil
+}
+
+// Destinations visits the destinations of every namespace, in no order.
+func (s *Set) Destinations(visit func(Destination, Counts)) error {
+	return walk(s.maps.Destinations, func(key *accountingDestinationKey, counts *accountingCounts) {
+		var address [16]byte
+		for i, word := range key.Address {
+			binary.NativeEndian.PutUint32(address[4*i:], word)
+		}
+		visit(Destination{key.Netns, netip.AddrPortFrom(netip.AddrFrom16(address).Unmap(), key.Port)}, counts.export())
+	})
+}
+
+// Consumers visits the consumers of every namespace, in no order.
+func (s *Set) Consumers(visit func(Consumer, Counts)) error {
+	return walk(s.maps.Consumers, func(key *accountingConsumerKey, counts *accountingCounts) {
+		visit(Consumer{key.Netns, key.Cgroup, unix.ByteSliceToString(key.Name[:])}, counts.export())
+	})
+}
+
+// Sweep removes the keys that have been idle for longer than idle, and returns
+// the overflow since [Load].
+func (s *Set) Sweep(idle time.Duration) (Overflow, error) {
+	// Admissions are read first, so a key added meanwhile is not taken for lost.
+	totals, err := s.sumCPUs()
+	if err != nil {
+		return Overflow{}, err
+	}
+	var now unix.Timespec
+	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
+		return Overflow{}, fmt.Errorf("clock_gettime: %w", err)
+	}
+	cutoff := uint64(max(0, now.Nano()-idle.Nanoseconds()))
+	err = errors.Join(
+		sweep[accountingDestinationKey](s.maps.Destinations, cutoff, totals.DestinationsAdmitted, &s.destinations),
+		sweep[accountingConsumerKey](s.maps.Consumers, cutoff, totals.ConsumersAdmitted, &s.consumers),
+	)
+	return Overflow{s.destinations.lost, s.consumers.lost}, err
+}
+
+func sweep[K comparable](table *ebpf.Map, cutoff, admitted uint64, o *overflow) error {
+	var present uint64
+	err := walk(table, func(key *K, counts *accountingCounts) {
+		if counts.LastSeen >= cutoff {
+			present++
+		} else if table.Delete(key) == nil { // otherwise it was just evicted
+			o.aged++
+		}
+	})
+	if err == nil && admitted > o.aged+present {
+		o.lost = max(o.lost, admitted-o.aged-present)
+	}
+	return err
+}
+
+// walk reads in batches, which go by bucket: unlike reading key by key, that
+// does not start again when a key is evicted meanwhile.
+func walk[K comparable](table *ebpf.Map, visit func(*K, *accountingCounts)) error {
+	const batch = 256
+	keys, values := make([]K, batch), make([]accountingCounts, batch)
+	var cursor ebpf.MapBatchCursor
+	for {
+		n, err := table.BatchLookup(&cursor, keys, values, nil)
+		if err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
+			return fmt.Errorf("read %s: %w", table, err)
+		}
+		for i := range n {
+			visit(&keys[i], &values[i])
+		}
+		if err != nil {
+			return nil
+		}
+	}
+}

@@ -1,0 +1,10 @@
+// Package bpf loads the eBPF programs that count connects, failed port
+// allocations and new conntrack entries, and that list TCP sockets. Most
+// programs want package conntrack, which falls back to netlink.
+//
+// The programs only observe. Nothing is pinned: they detach on [Set.Close] or
+// when the process ends. The package is empty on systems other than Linux.
+package bpf
+
+// One little-endian object serves amd64 and arm64: no program reads registers.
+//go:generate go run github.com/cilium/ebpf/cmd/bpf2go -cc clang-19 -strip llvm-strip-19 -target bpfel -tags linux -go-package bpf accounting accounting.c -- -O2 -Wall -Werror -mcpu=v2

@@ -1,0 +1,178 @@
+package bpf
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/btf"
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+)
+
+// Program names one of the programs of a [Set].
+type Program string
+
+// The programs, with the oldest supported kernel that has their hook.
+const (
+	Connects Program = "connects"          // Linux 5.15
+	Census   Program = "census"            // Linux 5.15
+	Entries  Program = "conntrack_entries" // Linux 6.4; also needs CAP_NET_ADMIN
+)
+
+// Set is the loaded programs and their maps. It is not safe for concurrent use.
+type Set struct {
+	namespace uint64
+	maps      accountingMaps
+	census    *link.Iter
+	links     []link.Link
+	missing   map[Program]error
+
+	destinations, consumers overflow
+}
+
+// Load attaches every program that the kernel accepts, and fails only if it
+// accepts none. It needs CAP_BPF and CAP_PERFMON. The calling thread's network
+// namespace becomes the set's own.
+func Load() (*Set, error) {
+	spec, err := loadAccounting()
+	if err != nil {
+		return nil, err
+	}
+	return load(spec)
+}
+
+func load(spec *ebpf.CollectionSpec) (*Set, error) {
+	namespace, err := namespaceCookie()
+	if err != nil {
+		return nil, err
+	}
+	if err := spec.Variables["home_netns"].Set(namespace); err != nil {
+		return nil, fmt.Errorf("set the namespace: %w", err)
+	}
+	s := &Set{namespace: namespace, missing: map[Program]error{}}
+	// The cache of kernel types is large, and is dropped on return.
+	options := &ebpf.CollectionOptions{Cache: btf.NewCache()}
+	if err := spec.LoadAndAssign(&s.maps, options); errors.Is(err, unix.EPERM) {
+		// The library's text blames RLIMIT_MEMLOCK, which no supported kernel applies.
+		return nil, fmt.Errorf("create eBPF maps (needs CAP_BPF and CAP_PERFMON): %w", unix.EPERM)
+	} else if err != nil {
+		return nil, fmt.Errorf("create eBPF maps: %w", err)
+	}
+	options.MapReplacements = map[string]*ebpf.Map{
+		"totals": s.maps.Totals, "destinations": s.maps.Destinations, "consumers": s.maps.Consumers,
+	}
+
+	programs := []struct {
+		name          Program
+		symbol, needs string
+		attach        func(*ebpf.Program) error
+	}{
+		{Connects, "count_connects", "kernel BTF, CAP_BPF and CAP_PERFMON", s.attachConnects},
+		{Census, "list_sockets", "kernel BTF, CAP_BPF and CAP_PERFMON", s.attachCensus},
+		{Entries, "count_entries", "Linux 6.4, nf_conntrack and CAP_NET_ADMIN", s.attachEntries},
+	}
+	for _, p := range programs {
+		if err := loadAlone(spec, p.symbol, options, p.attach); err != nil {
+			s.missing[p.name] = fmt.Errorf("%s program (needs %s): %w", p.name, p.needs, err)
+		}
+	}
+	if len(s.missing) == len(programs) {
+		return nil, errors.Join(s.missing[Connects], s.Close())
+	}
+	return s, nil
+}
+
+// loadAlone loads one program, so that its refusal costs no other.
+func loadAlone(spec *ebpf.CollectionSpec, symbol string, options *ebpf.CollectionOptions, attach func(*ebpf.Program) error) error {
+	alone := spec.Copy()
+	alone.Programs = map[string]*ebpf.ProgramSpec{symbol: alone.Programs[symbol]}
+	collection, err := ebpf.NewCollectionWithOptions(alone, *options)
+	if errors.Is(err, unix.EPERM) {
+		return unix.EPERM
+	} else if err != nil {
+		return err
+	}
+	defer collection.Close() // a link keeps its program alive
+	return attach(collection.Programs[symbol])
+}
+
+func (s *Set) attachConnects(program *ebpf.Program) error {
+	attached, err := link.AttachTracing(link.TracingOptions{Program: program})
+	if err == nil {
+		s.links = append(s.links, attached)
+	}
+	return err
+}
+
+func (s *Set) attachCensus(program *ebpf.Program) error {
+	attached, err := link.AttachIter(link.IterOptions{Program: program})
+	if err == nil {
+		s.census = attached
+		s.links = append(s.links, attached)
+	}
+	return err
+}
+
+// attachEntries takes both hooks at which conntrack confirms entries, or none.
+func (s *Set) attachEntries(program *ebpf.Program) error {
+	var links []link.Link
+	for _, family := range []link.NetfilterProtocolFamily{link.NetfilterProtoIPv4, link.NetfilterProtoIPv6} {
+		for _, hook := range []link.NetfilterInetHook{link.NetfilterInetLocalIn, link.NetfilterInetPostRouting} {
+			attached, err := attachLate(link.NetfilterOptions{Program: program, ProtocolFamily: family, Hook: hook})
+			if err != nil {
+				return errors.Join(err, closeAll(links))
+			}
+			links = append(links, attached)
+		}
+	}
+	s.links = append(s.links, links...)
+	return nil
+}
+
+// attachLate takes the last free priority before conntrack's own. Two programs
+// cannot share one, and another nolinger may be running.
+func attachLate(options link.NetfilterOptions) (link.Link, error) {
+	const tries = 64
+	for options.Priority = math.MaxInt32 - 1; ; options.Priority-- {
+		attached, err := link.AttachNetfilter(options)
+		if !errors.Is(err, unix.EBUSY) || options.Priority == math.MaxInt32-tries {
+			return attached, err
+		}
+	}
+}
+
+func namespaceCookie() (uint64, error) {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return 0, fmt.Errorf("socket: %w", err)
+	}
+	cookie, err := unix.GetsockoptUint64(fd, unix.SOL_SOCKET, unix.SO_NETNS_COOKIE)
+	if err != nil {
+		err = fmt.Errorf("getsockopt SO_NETNS_COOKIE (needs Linux 5.15): %w", err)
+	}
+	return cookie, errors.Join(err, unix.Close(fd))
+}
+
+// Namespace returns the cookie of the set's own network namespace.
+func (s *Set) Namespace() uint64 { return s.namespace }
+
+// Missing returns why a program is not attached, or nil if it is.
+func (s *Set) Missing(program Program) error { return s.missing[program] }
+
+// Close detaches the programs and frees the maps. A second call is harmless.
+func (s *Set) Close() error {
+	err := closeAll(s.links)
+	s.links = nil
+	return errors.Join(err, s.maps.Close())
+}
+
+func closeAll[C io.Closer](closers []C) error {
+	var err error
+	for _, closer := range closers {
+		err = errors.Join(err, closer.Close())
+	}
+	return err
+}

@@ -1,0 +1,146 @@
+package conntrack
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/nolinger/nolinger/bpf"
+)
+
+// Monitor reads the kernel's figures. It is safe for concurrent use.
+type Monitor struct {
+	ownPorts [2]uint16
+	logger   *slog.Logger
+	control  control
+
+	mu          sync.Mutex // guards what follows; held during a census
+	source      Accounting // Off once closed
+	programs    *bpf.Set   // nil unless source is EBPF
+	canDump     bool
+	census      *census
+	censusPace  pace
+	entries     *ownEntries
+	entriesPace pace
+	connects    uint64
+	logged      map[string]bool
+}
+
+// Open starts accounting. Only EBPF fails for lack of privilege; the other
+// modes log once what they cannot read, and why.
+func Open(options Options) (*Monitor, error) {
+	mode := cmp.Or(options.Accounting, Auto)
+	if mode != Auto && mode != EBPF && mode != Netlink && mode != Off {
+		return nil, fmt.Errorf("unknown accounting mode %q: want auto, ebpf, netlink or off", mode)
+	}
+	if low, high := options.OwnPorts[0], options.OwnPorts[1]; low > high || (low == 0 && high != 0) {
+		return nil, fmt.Errorf("own ports %d-%d are not a range of ports", low, high)
+	}
+	m := &Monitor{
+		ownPorts: options.OwnPorts,
+		logger:   cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
+		source:   mode,
+		logged:   map[string]bool{},
+	}
+	var err error
+	inProcessNamespace(func() { err = m.open() })
+	if err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+func (m *Monitor) open() error {
+	if m.source == Auto || m.source == EBPF {
+		if err := m.loadPrograms(); err != nil {
+			return err
+		}
+	}
+	m.canDump = m.available("conntrack drops, own conntrack entries and removal of stale entries", m.control.open())
+	return nil
+}
+
+func (m *Monitor) loadPrograms() error {
+	defer debug.FreeOSMemory() // loading parses the kernel's types, which is megabytes
+	programs, err := bpf.Load()
+	if err == nil && programs.Missing(bpf.Connects) != nil && m.source == EBPF {
+		err = errors.Join(programs.Missing(bpf.Connects), programs.Close())
+	}
+	if err != nil && m.source == EBPF {
+		return fmt.Errorf("eBPF accounting: %w", err)
+	}
+	if !m.available("eBPF counts of connects, failed port allocations and new conntrack entries; netlink gives the rest", err) {
+		m.source = Netlink
+		return nil
+	}
+	m.source, m.programs = EBPF, programs
+	m.available("connects and failed port allocations", programs.Missing(bpf.Connects))
+	m.available("new conntrack entries", programs.Missing(bpf.Entries))
+	return nil
+}
+
+// available reports whether err is nil, and logs the first failure of each kind.
+func (m *Monitor) available(what string, err error) bool {
+	if err != nil && !m.logged[what] {
+		m.logged[what] = true
+		m.logger.Warn("accounting is partial", "missing", what, "cause", err)
+	}
+	return err == nil
+}
+
+// inProcessNamespace runs work in the network namespace of the process. The
+// caller may be locked to a thread that has entered another; a new goroutine
+// never runs on such a thread.
+func inProcessNamespace(work func()) {
+	var done sync.WaitGroup
+	done.Go(work)
+	done.Wait()
+}
+
+// Run takes a census every 10 s, or every second while the verdict is not OK,
+// until ctx ends or the monitor is closed. With accounting off it returns at once.
+func (m *Monitor) Run(ctx context.Context) {
+	for want := routine; ctx.Err() == nil; {
+		// Nothing here needs the table dump, so it waits until someone asks.
+		snapshot := m.read(want, false)
+		if snapshot.Source == Off {
+			return
+		}
+		want = routine
+		if snapshot.Verdict == Warning || snapshot.Verdict == Critical {
+			want = onDemand
+		}
+		m.mu.Lock()
+		next := m.censusPace.next(want)
+		m.mu.Unlock()
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Until(next)):
+		}
+	}
+}
+
+// Refresh reads everything now, whatever it costs.
+func (m *Monitor) Refresh() Snapshot { return m.read(freshness{}, true) }
+
+// Snapshot reads the counters now. It repeats the socket census and the table
+// dump if they are over a second old, but gives neither more than 1% of a core.
+func (m *Monitor) Snapshot() Snapshot { return m.read(onDemand, true) }
+
+// Close detaches the eBPF programs and closes the netlink socket. Afterwards
+// snapshots are empty, and Forget and Drops fail. A second call is harmless.
+func (m *Monitor) Close() error {
+	err := m.control.close()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.programs != nil {
+		err = errors.Join(err, m.programs.Close())
+	}
+	m.source, m.programs = Off, nil
+	return err
+}

@@ -1,0 +1,50 @@
+package conntrack
+
+import (
+	"runtime"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// freshness says how old a reading may be. The zero value wants a new one.
+type freshness struct {
+	age time.Duration
+	// restFactor stretches age to this many times the reading's cost.
+	restFactor time.Duration
+}
+
+var (
+	routine  = freshness{age: 10 * time.Second, restFactor: 100}
+	onDemand = freshness{age: time.Second, restFactor: 100}
+)
+
+// pace limits how often a costly reading is taken.
+type pace struct {
+	taken time.Time
+	cost  time.Duration
+}
+
+func (p *pace) next(want freshness) time.Time {
+	return p.taken.Add(max(want.age, p.cost*want.restFactor))
+}
+
+// run calls read if it is due. The cost is CPU time, so that a starved process
+// does not also go blind.
+func (p *pace) run(want freshness, read func()) {
+	if time.Now().Before(p.next(want)) {
+		return
+	}
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	before := threadTime()
+	p.taken = time.Now()
+	read()
+	p.cost = threadTime() - before
+}
+
+func threadTime() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now) // a failure only loses the back-off
+	return time.Duration(now.Nano())
+}
