@@ -1,0 +1,235 @@
+package conntrack
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nolinger/nolinger/internal/testlab"
+)
+
+func hasNetfilterLinks(t *testing.T) bool {
+	t.Helper()
+	var name unix.Utsname
+	check(t, unix.Uname(&name))
+	var major, minor int
+	_, err := fmt.Sscanf(string(name.Release[:]), "%d.%d", &major, &minor)
+	check(t, err)
+	return major > 6 || major == 6 && minor >= 4
+}
+
+func TestConnectsEqualTheSYNsOfASecondProcess(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	lab := newLab(t)
+	// A SYN that is sent again is no second connect; conntrack knows it by then.
+	lab.Prober.Nft(t, `table inet witness {
+		counter syns {}
+		chain out { type filter hook output priority 0; tcp flags == syn ct status & confirmed == 0 counter name syns; }
+	}`)
+	m := open(t, EBPF)
+	dials := map[netip.AddrPort]int{web4: 1000, web6: 300, netip.AddrPortFrom(web4.Addr(), 81): 1}
+	for address, times := range dials {
+		play(t, "neighbour", address.String(), strconv.Itoa(times))
+	}
+
+	snapshot := m.Refresh()
+	syns := lab.Prober.NamedCounter(t, "inet", "witness", "syns")
+	if syns != 1301 {
+		t.Errorf("nftables counted %d SYNs, want 1301", syns)
+	}
+	wantFigure(t, "connects", snapshot.Ports.Connects, syns)
+	wantFigure(t, "allocation failures", snapshot.Ports.AllocationFailures, 0)
+	for address, times := range dials {
+		destination := find(t, snapshot, address)
+		wantFigure(t, "connects to "+address.String(), destination.Connects, times)
+		if hasNetfilterLinks(t) {
+			wantFigure(t, "new entries to "+address.String(), destination.NewEntries, times)
+		} else if destination.NewEntries != nil {
+			t.Error("new entries have a figure on a kernel that cannot count them")
+		}
+	}
+	if hasNetfilterLinks(t) {
+		wantFigure(t, "new entries", snapshot.Conntrack.NewEntries, syns)
+	}
+}
+
+func TestPortsInUseAgreeWithSS(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	lab := newLab(t)
+	lab.Prober.Sysctl(t, "net.ipv4.tcp_tw_reuse", "0")
+	local := netip.MustParseAddrPort("127.0.0.1:45000") // accepted sockets in the range take no port
+	go serve(lab.Prober.Listen(t, ":45000"))
+	// Opened late, so that the figures cannot come from watching connects.
+	for address, times := range map[netip.AddrPort]int{web4: 2000, web6: 200, local: 20} {
+		play(t, "neighbour", address.String(), strconv.Itoa(times))
+		hold(t, 0, address)
+	}
+	testlab.Eventually(t, "every close to finish", func() bool { return lab.Prober.TimeWait(t) == 2220 })
+
+	for _, mode := range []Accounting{EBPF, Netlink} {
+		m := open(t, mode)
+		var snapshot Snapshot
+		check(t, lab.Target.Do(func() error { snapshot = m.Refresh(); return nil })) // whatever the caller's namespace
+		if snapshot.Source != mode || snapshot.Verdict != OK || len(snapshot.Ports.Destinations) != 3 {
+			t.Fatalf("%s: %+v, want an ok verdict and 3 destinations", mode, snapshot)
+		}
+		if m.logged["the eBPF socket census; netlink takes it instead"] {
+			t.Error("the eBPF census failed")
+		}
+		wantFigure(t, "TIME_WAIT", snapshot.Ports.TimeWait, lab.Prober.TimeWait(t))
+		for rank, address := range []netip.AddrPort{web4, web6, local} {
+			got, want := snapshot.Ports.Destinations[rank], len(lab.Prober.Sockets(t, "dst", address.String()))
+			if got.Address != address || got.Used != uint64(want) {
+				t.Errorf("%s: place %d has %s with %d ports, want %s with %d", mode, rank, got.Address, got.Used, address, want)
+			}
+		}
+		count, err := strconv.Atoi(strings.TrimSpace(lab.Prober.Run(t, "conntrack", "-C")))
+		check(t, err)
+		wantFigure(t, "entries", snapshot.Conntrack.Entries, count)
+	}
+}
+
+func TestExhaustionIsCountedAndCritical(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	lab := newLab(t)
+	lab.Prober.Sysctl(t, "net.ipv4.ip_local_port_range", "40000 40199")
+	lab.Prober.Sysctl(t, "net.ipv4.ip_local_reserved_ports", "22,40010-40019,40100")
+	m := open(t, EBPF)
+	for _, address := range []netip.AddrPort{web4, web6} {
+		// Go itself tries twice more after EADDRNOTAVAIL.
+		const triesPerDial = 3
+		failed, err := strconv.Atoi(play(t, "neighbour", address.String(), "250").Stdout())
+		check(t, err)
+		snapshot := m.Refresh()
+		got := find(t, snapshot, address)
+		if failed != 61 || got.Used != 189 || got.Capacity != 189 || snapshot.Verdict != Critical {
+			t.Errorf("%s: %d dials failed with %d of %d ports used, %s; want 61 with 189 of 189, critical",
+				address, failed, got.Used, got.Capacity, snapshot.Verdict)
+		}
+		wantFigure(t, "connects", got.Connects, 189)
+		wantFigure(t, "allocation failures", got.AllocationFailures, failed*triesPerDial)
+	}
+}
+
+func TestOwnFootprint(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	lab := newLab(t)
+	hold(t, 61000, web4)
+	hold(t, 61001, web6)
+	hold(t, 61064, web4)
+	hold(t, 0, web4)
+	// A client elsewhere that has one of our port numbers is not ours.
+	go serve(lab.Prober.Listen(t, ":8080"))
+	lab.Target.Sysctl(t, "net.ipv4.ip_local_port_range", "61005 61006")
+	inbound, err := lab.Target.Dial("tcp", testlab.ProberIPv4+":8080")
+	check(t, err)
+	defer func() { _ = inbound.Close() }()
+
+	for _, mode := range []Accounting{EBPF, Netlink} {
+		snapshot := open(t, mode).Snapshot()
+		wantFigure(t, "own ports", snapshot.Own.Ports, 2)
+		wantFigure(t, "own entries", snapshot.Own.ConntrackEntries, 2)
+		wantFigure(t, "ephemeral ports", new(find(t, snapshot, web4).Used), 1)
+	}
+}
+
+func TestWithoutPrivilege(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	lab := newLab(t)
+	play(t, "neighbour", web4.String(), "10")
+	process := play(t, "unprivileged")
+	var snapshot Snapshot
+	check(t, json.Unmarshal([]byte(process.Stdout()), &snapshot))
+	if snapshot.Source != Netlink || snapshot.Verdict != OK || orZero(snapshot.Conntrack.Max) == 0 {
+		t.Errorf("want an ok verdict from netlink, with a table limit: %s", process.Stdout())
+	}
+	wantFigure(t, "used", new(find(t, snapshot, web4).Used), len(lab.Prober.Sockets(t)))
+	wantFigure(t, "entries", snapshot.Conntrack.Entries, 10)
+	for _, field := range []string{"connects", "allocation_failures", "drops", "new_entries", "conntrack_entries"} {
+		if name := `"` + field + `":`; !strings.Contains(process.Stdout(), name+"null") || strings.Contains(process.Stdout(), name+"0") {
+			t.Errorf("%s is not null in %s", field, process.Stdout())
+		}
+	}
+	if log := process.Stderr(); strings.Count(log, "\n") != 2 || !strings.Contains(log, "CAP_BPF") || !strings.Contains(log, "CAP_NET_ADMIN") {
+		t.Errorf("want one line for each missing capability:\n%s", log)
+	}
+}
+
+func TestOffReportsNothing(t *testing.T) {
+	m := open(t, Off)
+	m.Run(t.Context())
+	got, err := json.Marshal(m.Snapshot())
+	check(t, err)
+	const want = `{"source":"off","verdict":"unknown",` +
+		`"ports":{"range":null,"time_wait":null,"connects":null,"allocation_failures":null,"destinations":[]},` +
+		`"conntrack":{"entries":null,"max":null,"drops":null,"new_entries":null,"seconds_to_exhaustion":null},` +
+		`"own":{"ports":null,"conntrack_entries":null},"consumers":[],"findings":[]}`
+	if string(got) != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+func TestBadOptions(t *testing.T) {
+	for _, options := range []Options{{Accounting: "bpf"}, {OwnPorts: [2]uint16{2, 1}}, {OwnPorts: [2]uint16{0, 1}}} {
+		if _, err := Open(options); err == nil {
+			t.Errorf("Open(%+v) succeeded", options)
+		}
+	}
+}
+
+func TestRunIsFasterUnderPressure(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	lab := newLab(t)
+	lab.Prober.Sysctl(t, "net.ipv4.ip_local_port_range", "40000 40001")
+	// gap returns the time from the first census to the next.
+	gap := func() (gap time.Duration) {
+		m := open(t, Netlink)
+		synctest.Test(t, func(t *testing.T) {
+			go m.Run(t.Context())
+			for start := time.Now(); gap == 0 && time.Since(start) < time.Minute; time.Sleep(100 * time.Millisecond) {
+				synctest.Wait()
+				m.mu.Lock()
+				gap = m.censusPace.taken.Sub(start)
+				m.mu.Unlock()
+			}
+		})
+		return gap
+	}
+	if calm := gap(); calm < 10*time.Second {
+		t.Errorf("calm: a census after %s, want 10s", calm)
+	}
+	hold(t, 0, web4)
+	hold(t, 0, web4)
+	if pressed := gap(); pressed < time.Second || pressed >= 10*time.Second {
+		t.Errorf("under pressure: a census after %s, want about 1s", pressed)
+	}
+}
+
+func TestACostlyReadingIsRepeatedLessOften(t *testing.T) {
+	start := time.Unix(0, 0)
+	for cost, want := range map[time.Duration]time.Duration{time.Millisecond: time.Second, 200 * time.Millisecond: 20 * time.Second} {
+		p := pace{taken: start, cost: cost}
+		if got := p.next(onDemand).Sub(start); got != want {
+			t.Errorf("a reading of %s rests for %s, want %s", cost, got, want)
+		}
+	}
+}
