@@ -1,0 +1,121 @@
+package files
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+)
+
+type watching struct {
+	t      *testing.T
+	sets   chan Set
+	reload chan struct{}
+}
+
+// startWatch turns polling off, so that only events can make a test pass.
+func startWatch(t *testing.T, paths ...string) watching {
+	w := watching{t, make(chan Set, 100), make(chan struct{})}
+	done := make(chan error, 1)
+	go func() { done <- watch(t.Context(), paths, Options{}, w.reload, func(s Set) { w.sets <- s }, time.Hour) }()
+	t.Cleanup(func() { must(t, <-done) })
+	return w
+}
+
+func (w watching) await(want string, problems int) (last Set) {
+	w.t.Helper()
+	for timeout := time.After(30 * time.Second); ; {
+		select {
+		case last = <-w.sets:
+			if names(last) == want && len(last.Problems) == problems {
+				return last
+			}
+		case <-timeout:
+			w.t.Fatalf("got %q, %v; want %q and %d problems", names(last), last.Problems, want, problems)
+		}
+	}
+}
+
+func TestWatchDirectory(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(t.TempDir(), "missing", "probes.d")
+	w := startWatch(t, dir)
+	w.await("", 0)
+	write(t, dir+"/.hidden.yaml", one("a"))
+	write(t, dir+"/x/y/b.yaml", one("b"))
+	w.await("b", 0)
+	write(t, dir+"/x/y/b.yaml", one("c"))
+	w.await("c", 0)
+	must(t, os.Rename(dir+"/.hidden.yaml", dir+"/a.yaml"))
+	w.await("a c", 0)
+	must(t, os.Rename(dir+"/x", dir+"/.x"))
+	w.await("a", 0)
+	must(t, os.RemoveAll(dir))
+	w.await("", 0)
+	must(t, os.WriteFile(dir+"/d.yaml", []byte(one("d")), 0o644))
+	w.await("d", 0)
+}
+
+func TestWatchKeepsLastGoodProbes(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "probes.yaml")
+	write(t, path, one("a"))
+	w := startWatch(t, path)
+	w.await("a", 0)
+	for _, broken := range []string{"", "# header\n", "probes:\n", one("b")[:20], one("b") + "- urll: x\n"} {
+		write(t, path+".tmp", broken)
+		must(t, os.Rename(path+".tmp", path))
+		w.await("a", 1)
+	}
+	write(t, path, one("b"))
+	w.await("b", 0)
+	must(t, os.Remove(path))
+	w.await("", 1)
+	write(t, path, one("b"))
+	w.await("b", 0)
+	write(t, path, "probes: []")
+	w.await("", 0)
+}
+
+func TestWatchConfigMap(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	publish := func(name string) {
+		write(t, dir+"/.."+name+"/p.yaml", one(name))
+		must(t, os.Symlink(".."+name, dir+"/..data_tmp"))
+		must(t, os.Rename(dir+"/..data_tmp", dir+"/..data"))
+	}
+	publish("a")
+	must(t, os.Symlink("..data/p.yaml", dir+"/p.yaml"))
+	whole, single := startWatch(t, dir), startWatch(t, dir+"/p.yaml")
+	for _, step := range [][2]string{{"a", "b"}, {"b", "c"}, {"c", "d"}} {
+		whole.await(step[0], 0)
+		single.await(step[0], 0)
+		publish(step[1])
+	}
+}
+
+func TestReloadDoesNotParseAnUnchangedFile(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "a.yaml")
+	write(t, path, one("a"))
+	w := startWatch(t, path)
+	first := w.await("a", 0)
+	w.reload <- struct{}{}
+	if second := w.await("a", 0); &first.Probes[0] != &second.Probes[0] {
+		t.Error("the file was parsed again")
+	}
+}
+
+func TestNewFileCannotTakeARunningName(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	write(t, dir+"/z.yaml", one("web"))
+	w := startWatch(t, dir)
+	w.await("web", 0)
+	write(t, dir+"/.a", "probes: [{name: web, url: 'tcp://127.0.0.1:2'}]")
+	must(t, os.Rename(dir+"/.a", dir+"/a.yaml"))
+	if set := w.await("web", 1); set.Probes[0].Port != 1 || set.Problems[0].Warning {
+		t.Errorf("got %+v", set)
+	}
+}
