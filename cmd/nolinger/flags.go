@@ -1,0 +1,131 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/socket"
+)
+
+// choice is a flag that takes one of a few words, in any letter case.
+type choice[Word ~string] struct {
+	value *Word
+	words []Word
+}
+
+// addChoice adds a flag whose default is the first word.
+func addChoice[Word ~string](command *cobra.Command, value *Word, name, usage string, words ...Word) {
+	*value = words[0]
+	c := choice[Word]{value, words}
+	command.Flags().Var(c, name, usage)
+	// It fails only for a flag that does not exist.
+	_ = command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(c.names(), cobra.ShellCompDirectiveNoFileComp))
+}
+
+func (c choice[Word]) names() []string {
+	names := make([]string, len(c.words))
+	for i, word := range c.words {
+		names[i] = string(word)
+	}
+	return names
+}
+
+func (c choice[Word]) String() string { return string(*c.value) }
+func (c choice[Word]) Type() string   { return strings.Join(c.names(), "|") }
+
+func (c choice[Word]) Set(text string) error {
+	word := Word(strings.ToLower(strings.TrimSpace(text)))
+	if !slices.Contains(c.words, word) {
+		return fmt.Errorf("it must be one of %s", strings.Join(c.names(), ", "))
+	}
+	*c.value = word
+	return nil
+}
+
+// sourcePorts is the value of --source-ports.
+type sourcePorts socket.Options
+
+func (*sourcePorts) Type() string { return "LOW-HIGH|kernel" }
+
+func (p *sourcePorts) String() string {
+	switch {
+	case p.KernelPorts:
+		return "kernel"
+	case p.SourcePorts == socket.PortRange{}:
+		return ""
+	}
+	return p.SourcePorts.String()
+}
+
+func (p *sourcePorts) Set(text string) error {
+	if p.KernelPorts = strings.EqualFold(strings.TrimSpace(text), "kernel"); p.KernelPorts {
+		return nil
+	}
+	return p.SourcePorts.UnmarshalText([]byte(text))
+}
+
+func addSocketFlags(command *cobra.Command, options *socket.Options) {
+	flags := command.Flags()
+	flags.Var((*sourcePorts)(options), "source-ports", "block that source ports come from (default 61000-62999, or another outside the ephemeral range)")
+	flags.DurationVar(&options.PortRest, "port-rest", 0, "least time before a port is reused for the same destination")
+}
+
+func checkSocketFlags(options socket.Options) error {
+	if options.PortRest < 0 {
+		return usagef("--port-rest must not be negative")
+	}
+	return nil
+}
+
+func addAccountingFlag(command *cobra.Command, accounting *conntrack.Accounting) {
+	addChoice(command, accounting, "accounting", "how the node's figures are read",
+		conntrack.Auto, conntrack.EBPF, conntrack.Netlink, conntrack.Off)
+}
+
+// fileFlags name probe files.
+type fileFlags struct {
+	paths []string
+	host  string
+}
+
+func (f *fileFlags) add(command *cobra.Command) {
+	command.Flags().StringArrayVarP(&f.paths, "file", "f", nil, "probe file, manifest or directory; - is standard input; may be repeated")
+	command.Flags().StringVar(&f.host, "host", "", "address to probe for manifests that carry no pod IP")
+}
+
+// morePaths lets a shell pattern follow -f, as in `-f *.yaml`.
+func (f *fileFlags) morePaths(_ *cobra.Command, args []string) error {
+	if len(args) > 0 && len(f.paths) == 0 {
+		return fmt.Errorf("unexpected argument %q; name files with -f", args[0])
+	}
+	f.paths = append(f.paths, args...)
+	return nil
+}
+
+// readEnvironment sets each flag that the command line left alone from its
+// NOLINGER_ variable. A flag that may be repeated takes a list, written as PATH is.
+func readEnvironment(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		name := "NOLINGER_" + strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(flag.Name))
+		values := []string{strings.TrimSpace(os.Getenv(name))}
+		if flag.Changed || values[0] == "" {
+			return
+		}
+		if _, repeats := flag.Value.(pflag.SliceValue); repeats {
+			values = filepath.SplitList(values[0])
+		}
+		for _, value := range values {
+			if setErr := flags.Set(flag.Name, value); setErr != nil && err == nil {
+				err = usagef("%s: %w", name, setErr)
+			}
+		}
+	})
+	return err
+}

@@ -1,0 +1,82 @@
+// Command nolinger runs health probes at high rate without running out of ports.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// exitStatus is an error that has been reported already, and only sets the exit status.
+type exitStatus int
+
+const (
+	exitFailed  exitStatus = 1
+	exitUsage   exitStatus = 2
+	exitUnknown exitStatus = 3
+)
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// usageError is a mistake on the command line that the flag parser cannot see.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal then ends the process at once.
+	context.AfterFunc(ctx, stop)
+	os.Exit(execute(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "nolinger",
+		Short: "Health probes at high rate that never run out of ports",
+		Long: `nolinger runs health probes at high rate and never runs out of ports.
+
+Exit status: 0 good, 1 a failed probe or an invalid file, 2 wrong usage, 3 unknown.`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(
+		newRunCommand(),
+		newCheckCommand(),
+		newValidateCommand(),
+		newVersionCommand(),
+	)
+	return root
+}
+
+// execute runs one command line and returns its exit status.
+func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := newRootCommand()
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	// Whatever fails before a command begins is wrong usage.
+	begun := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { begun = true }
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
+	fmt.Fprintln(stderr, "nolinger:", err)
+	if _, misused := errors.AsType[usageError](err); misused || !begun {
+		fmt.Fprintf(stderr, "See '%s --help'.\n", command.CommandPath())
+		return int(exitUsage)
+	}
+	return int(exitFailed)
+}

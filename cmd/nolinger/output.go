@@ -1,0 +1,51 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/nolinger/nolinger/internal/printable"
+)
+
+func printJSON[Document any](out io.Writer, document Document) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(document)
+}
+
+// table aligns rows whose cells may hold anyone's text.
+type table struct{ *tabwriter.Writer }
+
+func newTable(out io.Writer, headings ...string) table {
+	t := table{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)}
+	t.row(headings...)
+	return t
+}
+
+func (t table) row(cells ...string) {
+	const maxCell = 300
+	for i, cell := range cells {
+		cells[i] = printable.Line(cell, maxCell)
+	}
+	fmt.Fprintln(t, strings.Join(cells, "\t"))
+}
+
+// brief rounds a duration to three or four digits.
+func brief(d time.Duration) string {
+	unit := time.Microsecond
+	for d >= 1000*unit {
+		unit *= 10
+	}
+	return d.Round(unit).String()
+}
+
+func plural(count int, noun string) string {
+	if count == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", count, noun)
+}

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nolinger/nolinger/daemon"
+	"github.com/nolinger/nolinger/internal/api"
+	"github.com/nolinger/nolinger/internal/metrics"
+	"github.com/nolinger/nolinger/internal/source/files"
+)
+
+type runFlags struct {
+	files  fileFlags
+	listen string
+	daemon daemon.Options
+	log    logFlags
+}
+
+func newRunCommand() *cobra.Command {
+	var f runFlags
+	command := &cobra.Command{
+		Use:   "run -f PATH...",
+		Short: "Run the daemon",
+		Long: `Run probes until SIGTERM or SIGINT. Files are watched for changes, and SIGHUP reads them again.
+
+Each flag can be set by a variable instead: --source-ports by NOLINGER_SOURCE_PORTS, and so on.`,
+		Example: `  nolinger run -f /etc/nolinger/probes.d
+  nolinger run -f deployment.yaml --host 127.0.0.1`,
+		Args: f.files.morePaths,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := readEnvironment(command.Flags()); err != nil {
+				return err
+			}
+			if err := f.check(); err != nil {
+				return err
+			}
+			return f.run(command)
+		},
+	}
+	f.files.add(command)
+	flags := command.Flags()
+	flags.StringVar(&f.listen, "listen", "127.0.0.1:10293", "address of the API and metrics")
+	flags.DurationVar(&f.daemon.MaxUnknown, "max-unknown", time.Minute, "how long a probe may give only unknown results before its state is unknown")
+	addSocketFlags(command, &f.daemon.Socket)
+	addAccountingFlag(command, &f.daemon.Accounting)
+	f.log.add(command)
+	return command
+}
+
+func (f *runFlags) check() error {
+	if len(f.files.paths) == 0 {
+		return usagef("name a file or directory with -f")
+	}
+	if f.daemon.MaxUnknown <= 0 {
+		return usagef("--max-unknown must be above zero")
+	}
+	if _, _, err := net.SplitHostPort(f.listen); err != nil {
+		return usagef("--listen: %w", err)
+	}
+	return checkSocketFlags(f.daemon.Socket)
+}
+
+func (f *runFlags) run(command *cobra.Command) error {
+	reload := hangups(command.Context())
+	logger := f.log.logger(command.ErrOrStderr())
+	listener, err := net.Listen("tcp", f.listen)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	series := metrics.New(version())
+	f.daemon.Logger, f.daemon.Observe = logger, series.Observe
+	d, err := daemon.New(f.daemon)
+	if err != nil {
+		return err
+	}
+	logger.Info("started", "version", version(), "listen", listener.Addr().String())
+	loader := fileLoader{daemon: d, series: series, logger: logger}
+	handler := api.NewHandler(api.Options{Daemon: d, Metrics: series.Handler(d), Ready: loader.loaded.Load})
+
+	parts, ctx := errgroup.WithContext(command.Context())
+	parts.Go(func() error { return d.Run(ctx) })
+	parts.Go(func() error { return api.Serve(ctx, listener, handler, logger) })
+	parts.Go(func() error { return loader.watch(ctx, f.files, command.InOrStdin(), reload) })
+	err = parts.Wait()
+	logger.Info("stopped")
+	return err
+}
+
+// hangups delivers SIGHUP until ctx ends.
+func hangups(ctx context.Context) <-chan struct{} {
+	signals, reload := make(chan os.Signal, 1), make(chan struct{})
+	signal.Notify(signals, syscall.SIGHUP)
+	go func() {
+		defer signal.Stop(signals)
+		for pending := chan struct{}(nil); ; {
+			select {
+			case <-signals:
+				pending = reload
+			case pending <- struct{}{}:
+				pending = nil
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return reload
+}
+
+// fileLoader keeps the daemon's probes in step with its files.
+type fileLoader struct {
+	daemon *daemon.Daemon
+	series *metrics.Metrics
+	logger *slog.Logger
+	loaded atomic.Bool
+}
+
+func (l *fileLoader) watch(ctx context.Context, from fileFlags, stdin io.Reader, reload <-chan struct{}) error {
+	return files.Watch(ctx, from.paths, files.Options{Host: from.host, Stdin: stdin}, reload, l.apply)
+}
+
+func (l *fileLoader) apply(set files.Set) {
+	for _, problem := range set.Problems {
+		level := slog.LevelError
+		if problem.Warning {
+			level = slog.LevelWarn
+		}
+		l.logger.Log(context.Background(), level, "problem in a probe file", "problem", problem.String())
+	}
+	if err := l.daemon.Apply("files", set.Probes); err != nil {
+		l.logger.Error("some probes were left out", "error", err)
+	}
+	inactive := make(map[string]int)
+	for status := range l.daemon.Probes() {
+		if why := status.Spec.Inactive; why != "" {
+			inactive[why]++
+		}
+	}
+	for why, count := range inactive {
+		l.logger.Warn("some probes are listed but not run", "probes", count, "why", why)
+	}
+	errs := countErrors(set.Problems)
+	l.series.SetConfigErrors(errs)
+	l.logger.Info("probe files loaded", "probes", len(set.Probes), "errors", errs)
+	l.loaded.Store(true)
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/internal/source/files"
+	"github.com/nolinger/nolinger/probe"
+)
+
+func newValidateCommand() *cobra.Command {
+	var (
+		from   fileFlags
+		asJSON bool
+	)
+	command := &cobra.Command{
+		Use:   "validate -f PATH...",
+		Short: "List the probes and problems in files, sending nothing",
+		Example: `  nolinger validate -f probes.yaml
+  kubectl get pods -o yaml | nolinger validate -f - --json`,
+		Args: from.morePaths,
+		RunE: func(command *cobra.Command, _ []string) (err error) {
+			if len(from.paths) == 0 {
+				return usagef("name a file with -f")
+			}
+			set := files.Load(from.paths, files.Options{Host: from.host, Stdin: command.InOrStdin()})
+			if asJSON {
+				err = printJSON(command.OutOrStdout(), newListing(set))
+			} else {
+				err = printListing(command.OutOrStdout(), newListing(set))
+			}
+			if err == nil && countErrors(set.Problems) > 0 {
+				return exitFailed
+			}
+			return err
+		},
+	}
+	from.add(command)
+	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return command
+}
+
+type listing struct {
+	Probes   []listedProbe   `json:"probes"`
+	Problems []files.Problem `json:"problems"`
+}
+
+type listedProbe struct {
+	Name     string         `json:"name"`
+	Kind     probe.Kind     `json:"kind"`
+	Protocol probe.Protocol `json:"protocol"`
+	Target   string         `json:"target"`
+	Period   float64        `json:"period_seconds"`
+	Inactive string         `json:"inactive,omitempty"`
+}
+
+func newListing(set files.Set) listing {
+	l := listing{Probes: make([]listedProbe, len(set.Probes)), Problems: append([]files.Problem{}, set.Problems...)}
+	for i := range set.Probes {
+		spec := &set.Probes[i]
+		l.Probes[i] = listedProbe{spec.Name, spec.Kind, spec.Protocol, spec.Target(), spec.Period.Seconds(), check.Inactive(spec)}
+	}
+	return l
+}
+
+func printListing(out io.Writer, l listing) error {
+	if len(l.Probes) > 0 {
+		rows := newTable(out, "NAME", "KIND", "PERIOD", "TARGET", "NOTE")
+		for _, p := range l.Probes {
+			rows.row(p.Name, string(p.Kind), fmt.Sprintf("%gs", p.Period), p.Target, p.Inactive)
+		}
+		if err := rows.Flush(); err != nil {
+			return err
+		}
+	}
+	for _, problem := range l.Problems {
+		fmt.Fprintln(out, problem)
+	}
+	errs := countErrors(l.Problems)
+	_, err := fmt.Fprintf(out, "%s, %s, %s\n", plural(len(l.Probes), "probe"), plural(errs, "error"), plural(len(l.Problems)-errs, "warning"))
+	return err
+}
+
+func countErrors(problems []files.Problem) (count int) {
+	for _, problem := range problems {
+		if !problem.Warning {
+			count++
+		}
+	}
+	return count
+}

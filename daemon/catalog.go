@@ -1,0 +1,131 @@
+package daemon
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/probe"
+)
+
+// catalog knows every probe by name and by source. A shard's lock may be taken
+// under its lock, never the other way round.
+type catalog struct {
+	mu       sync.Mutex
+	byName   map[string]*entry
+	bySource map[string][]*entry
+	sorted   []*entry // nil when stale; never changed in place
+}
+
+// Apply makes specs the probes of source, which is any name for where they came
+// from. A probe that has not changed keeps its state and its place in the
+// schedule. A spec that is invalid, or whose name is taken, is left out and
+// reported; the others are applied.
+func (d *Daemon) Apply(source string, specs []probe.Spec) error {
+	c := &d.catalog
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.byName == nil {
+		c.byName, c.bySource = make(map[string]*entry, len(specs)), make(map[string][]*entry)
+	}
+	var errs []error
+	var added []*entry
+	wanted := make([]*entry, 0, len(specs))
+	for _, e := range c.bySource[source] {
+		e.unclaimed = true
+	}
+	for i := range specs {
+		e, err := c.claim(specs[i].WithDefaults())
+		if err != nil {
+			errs = append(errs, err)
+			continue
+		}
+		if wanted = append(wanted, e); e.shard == nil {
+			added = append(added, e)
+		}
+	}
+	for _, e := range c.bySource[source] {
+		if e.unclaimed {
+			if c.byName[e.spec.Name] == e {
+				delete(c.byName, e.spec.Name)
+			}
+			e.shard.remove(e)
+			c.sorted = nil
+		}
+	}
+	if c.bySource[source] = wanted; len(wanted) == 0 {
+		delete(c.bySource, source)
+	}
+	if len(added) > 0 {
+		c.sorted = nil
+		d.shards[0].add(added, time.Now)
+	}
+	return errors.Join(errs...)
+}
+
+// claim returns the running entry for spec if it has not changed, or else a new one.
+func (c *catalog) claim(spec probe.Spec) (*entry, error) {
+	if err := spec.Validate(); err != nil {
+		return nil, fmt.Errorf("probe %q: %w", spec.Name, err)
+	}
+	spec.Inactive = check.Inactive(&spec)
+	old := c.byName[spec.Name]
+	switch {
+	case old != nil && !old.unclaimed:
+		return nil, fmt.Errorf("probe %q: the name is taken", spec.Name)
+	case old != nil && reflect.DeepEqual(&old.spec, &spec):
+		old.unclaimed = false
+		return old, nil
+	}
+	e := newEntry(spec)
+	c.byName[spec.Name] = e
+	return e, nil
+}
+
+// Status is a probe as it stands.
+type Status struct {
+	// Spec must not be changed.
+	Spec *probe.Spec
+	// State is Success, Failure or Unknown, after thresholds.
+	State probe.Outcome
+	// Last has no Outcome until the probe has run.
+	Last   probe.Result
+	Counts Counts
+}
+
+// Counts are a probe's runs since it was added or changed.
+type Counts struct {
+	// Success includes warnings.
+	Success uint64 `json:"success"`
+	Failure uint64 `json:"failure"`
+	Unknown uint64 `json:"unknown"`
+	// Skipped runs fell due while the one before was still going.
+	Skipped uint64 `json:"skipped"`
+}
+
+// Probes yields every probe, by name. It holds no lock while the caller works.
+func (d *Daemon) Probes() iter.Seq[Status] {
+	c := &d.catalog
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.sorted == nil {
+		c.sorted = slices.SortedFunc(maps.Values(c.byName), func(a, b *entry) int {
+			return strings.Compare(a.spec.Name, b.spec.Name)
+		})
+	}
+	sorted := c.sorted
+	return func(yield func(Status) bool) {
+		for _, e := range sorted {
+			if !yield(e.status()) {
+				return
+			}
+		}
+	}
+}

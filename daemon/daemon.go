@@ -1,0 +1,143 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/probe"
+	"github.com/nolinger/nolinger/socket"
+)
+
+// Options configure a [Daemon]. The zero value needs no privilege.
+type Options struct {
+	// Socket chooses the source ports. The daemon sets Forget itself.
+	Socket socket.Options
+	// Accounting says how the node's figures are read; empty means [conntrack.Auto].
+	Accounting conntrack.Accounting
+	// MaxUnknown is how long a probe may give only unknown results before its
+	// state turns unknown too. Zero means a minute.
+	MaxUnknown time.Duration
+	// Logger gets changes of state. Nil discards them.
+	Logger *slog.Logger
+	// Observe, if set, is called after every run, on the loops that run the
+	// probes. It must be quick, and safe for concurrent use.
+	Observe func(Run)
+}
+
+// A Run is one finished run of a probe.
+type Run struct {
+	// Spec must not be changed.
+	Spec   *probe.Spec
+	Result probe.Result
+	// Lag is how long after it was due the run began.
+	Lag time.Duration
+	// Skipped counts the runs that fell due during this one, and were left out.
+	Skipped uint64
+}
+
+// A Daemon runs probes. It is safe for concurrent use.
+type Daemon struct {
+	options Options
+	dialer  *socket.Dialer
+	checker *check.Checker
+	node    *conntrack.Monitor
+	shards  []*shard
+	loops   []*socket.Loop
+	events  broadcast
+	catalog catalog
+}
+
+// New takes the daemon's ports and starts its accounting. Probes run once [Daemon.Run] is called.
+func New(options Options) (*Daemon, error) {
+	options.MaxUnknown = cmp.Or(options.MaxUnknown, time.Minute)
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	d := &Daemon{options: options}
+	// The monitor needs the dialer's block, and nothing is dialled before both exist.
+	options.Socket.Forget = func(source, destination netip.AddrPort) (bool, error) {
+		return d.node.Forget(source, destination)
+	}
+	var err error
+	if d.dialer, err = socket.NewDialer(options.Socket); err != nil {
+		return nil, err
+	}
+	block := d.dialer.SourcePorts()
+	d.node, err = conntrack.Open(conntrack.Options{
+		Accounting: options.Accounting,
+		OwnPorts:   [2]uint16{block.Low, block.High},
+		Logger:     options.Logger,
+	})
+	if err != nil {
+		return nil, errors.Join(err, d.dialer.Close())
+	}
+	d.checker = check.New(d.dialer)
+	loop, err := d.dialer.NewLoop()
+	if err != nil {
+		return nil, errors.Join(err, d.release())
+	}
+	d.loops = append(d.loops, loop)
+	d.shards = append(d.shards, d.newShard(loop))
+	return d, nil
+}
+
+func (d *Daemon) newShard(loop *socket.Loop) *shard {
+	return &shard{
+		maxUnknown: d.options.MaxUnknown,
+		observe:    d.options.Observe,
+		publish:    d.events.publish,
+		wake:       func() { loop.Post(func() {}) },
+		prepare: func(spec *probe.Spec, done func(check.Attempt)) starter {
+			return d.checker.Prepare(spec, loop, done)
+		},
+	}
+}
+
+// Run probes until ctx ends, and then releases the daemon. Call it once.
+func (d *Daemon) Run(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var running sync.WaitGroup
+	changes := d.Subscribe(ctx)
+	running.Go(func() { logEvents(d.options.Logger, changes) })
+	running.Go(func() { d.node.Run(ctx) })
+	errs := make([]error, len(d.shards))
+	for i, s := range d.shards {
+		s.stopping = ctx.Done()
+		running.Go(func() {
+			errs[i] = d.loops[i].Run(ctx, s.tick)
+			stop()
+		})
+	}
+	running.Wait()
+	return errors.Join(append(errs, d.release())...)
+}
+
+func (d *Daemon) release() error {
+	d.checker.Close()
+	return errors.Join(d.dialer.Close(), d.node.Close())
+}
+
+// Node returns the node's headroom.
+func (d *Daemon) Node() conntrack.Snapshot { return d.node.Snapshot() }
+
+// Ping returns nil once every probe loop has turned.
+func (d *Daemon) Ping(ctx context.Context) error {
+	for _, loop := range d.loops {
+		turned := make(chan struct{})
+		if !loop.Post(func() { close(turned) }) {
+			return errors.New("a probe loop has stopped")
+		}
+		select {
+		case <-turned:
+		case <-ctx.Done():
+			return errors.New("a probe loop is not turning")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,182 @@
+// Package check turns a spec into a result, with the verdict that the kubelet
+// would give. Plain TCP and HTTP run on a socket loop; whatever needs a library
+// runs on a goroutine, over the same ports.
+package check
+
+import (
+	"context"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/nolinger/nolinger/probe"
+	"github.com/nolinger/nolinger/socket"
+)
+
+// An Attempt is a result, with what the daemon needs in order to judge its blame.
+type Attempt struct {
+	probe.Result
+	// TimedOut tells that the deadline ended it, in whatever phase.
+	TimedOut bool
+	// Untracked and Silence are those of [socket.Report].
+	Untracked bool
+	Silence   time.Duration
+}
+
+// A Checker makes checks. Its dialer stays the caller's to close.
+type Checker struct {
+	dialer *socket.Dialer
+	ctx    context.Context
+	cancel context.CancelFunc
+	// offLoop counts the attempts that run on goroutines.
+	offLoop sync.WaitGroup
+}
+
+// New returns a checker that connects through dialer.
+func New(dialer *socket.Dialer) *Checker {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &Checker{dialer: dialer, ctx: ctx, cancel: cancel}
+}
+
+// Close ends the attempts that run off the loops, and waits for them. Stop the loops first.
+func (c *Checker) Close() {
+	c.cancel()
+	c.offLoop.Wait()
+}
+
+// Inactive says why a spec is only listed, or returns "" if it can run.
+func Inactive(spec *probe.Spec) string {
+	switch {
+	case spec.Inactive != "":
+		return spec.Inactive
+	case spec.TLS != nil, spec.H2C, spec.Protocol != probe.HTTP && spec.Protocol != probe.TCP:
+		return "this kind of probe is not yet runnable"
+	}
+	return ""
+}
+
+// A Check is one spec, ready to run again and again, one attempt at a time.
+type Check struct {
+	checker *Checker
+	spec    *probe.Spec
+	loop    *socket.Loop
+	done    func(Attempt)
+
+	addr netip.Addr // invalid if the host is a name
+	// onLoop tells that the exchange is simple enough for the loop.
+	onLoop  bool
+	request []byte
+
+	startedAt time.Time
+	reply     reply
+}
+
+// Prepare does once what every attempt would otherwise repeat. The spec must be
+// valid and active. After each Start, done is called on the loop's goroutine.
+func (c *Checker) Prepare(spec *probe.Spec, loop *socket.Loop, done func(Attempt)) *Check {
+	k := &Check{checker: c, spec: spec, loop: loop, done: done}
+	k.addr, _ = netip.ParseAddr(spec.Host)
+	switch spec.Protocol {
+	case probe.TCP:
+		k.onLoop = true
+	case probe.HTTP:
+		k.request = plainRequest(spec)
+		k.onLoop = k.request != nil
+	case probe.SYN, probe.GRPC, probe.Exec:
+	}
+	return k
+}
+
+// Start begins an attempt. It must be called on the loop's goroutine.
+func (k *Check) Start() {
+	k.startedAt, k.reply = time.Now(), reply{}
+	addr, known := k.addr, k.addr.IsValid()
+	if !known && k.onLoop {
+		addr, known = k.checker.dialer.Resolved(k.spec.Host)
+	}
+	if !known || !k.onLoop {
+		k.leaveLoop(socket.Report{})
+		return
+	}
+	k.loop.Start(socket.Plan{
+		Destination: netip.AddrPortFrom(addr, k.spec.Port),
+		Deadline:    k.deadline(),
+		Close:       closeMode(k.spec.Close),
+		Request:     k.request,
+		Handler:     (*loopHandler)(k),
+	})
+}
+
+func (k *Check) deadline() time.Time { return k.startedAt.Add(k.spec.Timeout) }
+
+// loopHandler is a Check as its loop sees it.
+type loopHandler Check
+
+func (h *loopHandler) Receive(data []byte) socket.Step {
+	h.reply = parseReply(data)
+	return h.reply.step
+}
+
+func (h *loopHandler) Done(report socket.Report) {
+	switch k := (*Check)(h); {
+	case report.Conn != nil:
+		k.leaveLoop(report)
+	case k.spec.Protocol == probe.HTTP:
+		k.finish(judgeReply(k.reply, report))
+	default:
+		k.finish(judgeConnect(report))
+	}
+}
+
+// leaveLoop runs the attempt on a goroutine. If begun holds a connection, the
+// request has been sent on it already.
+func (k *Check) leaveLoop(begun socket.Report) {
+	k.checker.offLoop.Go(func() {
+		ctx, cancel := context.WithDeadline(k.checker.ctx, k.deadline())
+		defer cancel()
+		dials := &dials{ctx: ctx, cancel: cancel, dialer: k.checker.dialer, mode: closeMode(k.spec.Close), begun: begun}
+		var attempt Attempt
+		if k.spec.Protocol == probe.HTTP {
+			attempt = runHTTP(ctx, k.spec, dials)
+		} else {
+			attempt = runTCP(k.spec, dials)
+		}
+		k.loop.Post(func() { k.finish(attempt) })
+	})
+}
+
+func (k *Check) finish(attempt Attempt) {
+	attempt.Time = k.startedAt
+	attempt.Duration = time.Since(k.startedAt)
+	k.done(attempt)
+}
+
+func closeMode(mode probe.CloseMode) socket.CloseMode {
+	switch mode {
+	case probe.Silent:
+		return socket.Silent
+	case probe.Graceful:
+		return socket.Graceful
+	default:
+		return socket.Abort
+	}
+}
+
+// Once makes one attempt on a loop of its own, and waits for it or for ctx to end.
+func (c *Checker) Once(ctx context.Context, spec *probe.Spec) Attempt {
+	var attempt Attempt
+	loop, err := c.dialer.NewLoop()
+	if err == nil {
+		running, stop := context.WithCancel(ctx)
+		defer stop()
+		loop.Post(c.Prepare(spec, loop, func(a Attempt) { attempt = a; stop() }).Start)
+		if err = loop.Run(running, nil); err == nil {
+			err = ctx.Err()
+		}
+	}
+	if attempt.Outcome == "" {
+		attempt = judgeFault(socket.Report{Err: err})
+		attempt.Time = time.Now()
+	}
+	return attempt
+}

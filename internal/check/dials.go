@@ -1,0 +1,103 @@
+package check
+
+import (
+	"context"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/nolinger/nolinger/socket"
+)
+
+// dials is what a library dials through during one attempt. It keeps the report
+// of the last connect, and sees to it that no connection outlives the attempt.
+type dials struct {
+	// ctx is the attempt's; libraries dial with contexts of their own that lack its deadline.
+	ctx    context.Context
+	cancel context.CancelFunc
+	dialer *socket.Dialer
+	mode   socket.CloseMode
+
+	// mu is held during a dial, so that end waits for its report.
+	mu          sync.Mutex
+	begun       socket.Report // a connection on which the request is already sent
+	last        socket.Report
+	connectedAt time.Time
+	retried     bool
+	conns       []net.Conn
+	ended       bool
+}
+
+func (d *dials) dial(address string) (net.Conn, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch {
+	case d.ended:
+		return nil, net.ErrClosed
+	case d.begun.Conn != nil:
+		d.last, d.begun = d.begun, socket.Report{}
+		d.last.Conn = newRequestedConn(d.last.Conn)
+	default:
+		d.last = d.dialer.Connect(d.ctx, address, d.mode)
+	}
+	if d.last.Err != nil {
+		return nil, d.last.Err
+	}
+	d.connectedAt = time.Now().Add(-d.last.Response)
+	d.retried = d.retried || d.last.Retried
+	d.conns = append(d.conns, d.last.Conn)
+	return d.last.Conn, nil
+}
+
+// end closes every connection, and reports on the attempt as a loop would have.
+// The library's error counts only if the last connect succeeded.
+func (d *dials) end(err error) socket.Report {
+	d.cancel()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.ended = true
+	if d.begun.Conn != nil {
+		d.conns, d.begun = append(d.conns, d.begun.Conn), socket.Report{}
+	}
+	for _, conn := range d.conns {
+		_ = conn.Close() // the library has closed most of them
+	}
+	report := d.last
+	report.Conn, report.Retried = nil, d.retried
+	if report.Err == nil {
+		report.Err = err
+	}
+	if report.Connected {
+		report.Response = time.Since(d.connectedAt)
+	}
+	return report
+}
+
+// requestedConn lets net/http read the reply to a request that the loop has
+// sent. It swallows the second copy of the request, and holds the reply back
+// until then, since net/http drops a reply that comes before its request.
+type requestedConn struct {
+	net.Conn
+	requested chan struct{}
+	release   func()
+}
+
+func newRequestedConn(conn net.Conn) *requestedConn {
+	requested := make(chan struct{})
+	return &requestedConn{conn, requested, sync.OnceFunc(func() { close(requested) })}
+}
+
+func (c *requestedConn) Write(data []byte) (int, error) {
+	c.release()
+	return len(data), nil
+}
+
+func (c *requestedConn) Read(into []byte) (int, error) {
+	<-c.requested
+	return c.Conn.Read(into)
+}
+
+func (c *requestedConn) Close() error {
+	c.release()
+	return c.Conn.Close()
+}

@@ -1,0 +1,174 @@
+package check
+
+import (
+	"bytes"
+	"net/http"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/nolinger/nolinger/socket"
+)
+
+// maxBody is how much of a body the kubelet reads before it judges the status.
+const maxBody = 10 << 10
+
+// reply is what the fast parser makes of the bytes so far. It decides only what
+// is plainly well formed, and hands all else over to net/http.
+type reply struct {
+	step socket.Step
+	// status is set once the header is complete.
+	status int
+	// endsAtClose tells that the body has no length, so the peer's FIN completes it.
+	endsAtClose bool
+}
+
+var (
+	incomplete = reply{step: socket.ReadMore}
+	unusual    = reply{step: socket.HandOver}
+)
+
+// framing is how a reply marks the end of its body.
+type framing struct {
+	length    int
+	hasLength bool
+	chunked   bool
+}
+
+func parseReply(data []byte) reply {
+	const version = "HTTP/1."
+	if n := min(len(data), len(version)); string(data[:n]) != version[:n] {
+		return unusual
+	}
+	line, rest, step := cutLine(data)
+	if step != socket.Finish {
+		return reply{step: step}
+	}
+	status, ok := parseStatusLine(line)
+	if !ok {
+		return unusual
+	}
+	var frame framing
+	for {
+		if line, rest, step = cutLine(rest); step != socket.Finish {
+			return reply{step: step}
+		}
+		if len(line) == 0 {
+			break
+		}
+		if !frame.takeHeader(line) {
+			return unusual
+		}
+	}
+	isHTTP10 := data[len(version)] == '0'
+	if frame.chunked && (frame.hasLength || isHTTP10 || status == http.StatusNoContent) {
+		return unusual
+	}
+	parsed := reply{step: socket.ReadMore, status: status}
+	switch {
+	case frame.chunked:
+		parsed.step = scanChunks(rest)
+	case status == http.StatusNoContent, len(rest) >= maxBody, frame.hasLength && len(rest) >= frame.length:
+		parsed.step = socket.Finish
+	case !frame.hasLength:
+		parsed.endsAtClose = true
+	}
+	return parsed
+}
+
+// cutLine takes one line that ends in CRLF; the step is Finish if there is one.
+func cutLine(data []byte) (line, rest []byte, step socket.Step) {
+	switch end := bytes.IndexByte(data, '\n'); {
+	case end < 0:
+		return nil, nil, socket.ReadMore
+	case end == 0 || data[end-1] != '\r':
+		return nil, nil, socket.HandOver
+	default:
+		return data[:end-1], data[end+1:], socket.Finish
+	}
+}
+
+// parseStatusLine accepts a final status that is not a redirect.
+func parseStatusLine(line []byte) (status int, ok bool) {
+	const bare = len("HTTP/1.1 200")
+	if len(line) < bare || line[7] != '0' && line[7] != '1' || line[8] != ' ' || len(line) > bare && line[bare] != ' ' {
+		return 0, false
+	}
+	status, ok = parseNumber(line[9:bare], 10)
+	return status, ok && (status/100 == 2 || status >= 400)
+}
+
+// takeHeader notes what a header says of the body, and reports whether it is plain.
+func (f *framing) takeHeader(line []byte) bool {
+	colon := bytes.IndexByte(line, ':')
+	if colon <= 0 {
+		return false
+	}
+	name, value := line[:colon], line[colon+1:]
+	for _, b := range name {
+		if !httpguts.IsTokenRune(rune(b)) {
+			return false
+		}
+	}
+	for _, b := range value {
+		if b < ' ' && b != '\t' || b == 0x7f {
+			return false
+		}
+	}
+	ok := true
+	switch {
+	case isWord(name, "content-length"):
+		f.length, ok = parseNumber(bytes.Trim(value, " \t"), 10)
+		ok, f.hasLength = ok && !f.hasLength, true
+	case isWord(name, "transfer-encoding"):
+		ok, f.chunked = !f.chunked && isWord(bytes.Trim(value, " \t"), "chunked"), true
+	case isWord(name, "trailer"):
+		ok = false
+	}
+	return ok
+}
+
+// isWord compares without regard to case. Equal lengths keep Unicode's folding out of it.
+func isWord(text []byte, word string) bool {
+	return len(text) == len(word) && bytes.EqualFold(text, []byte(word))
+}
+
+// parseNumber reads one to seven digits and nothing else.
+func parseNumber(digits []byte, base int) (number int, ok bool) {
+	for _, b := range digits {
+		digit := base
+		if '0' <= b && b <= '9' {
+			digit = int(b - '0')
+		} else if lower := b | 0x20; 'a' <= lower && lower <= 'f' {
+			digit = int(lower-'a') + 10
+		}
+		if digit >= base {
+			return 0, false
+		}
+		number = number*base + digit
+	}
+	return number, 0 < len(digits) && len(digits) <= 7
+}
+
+// scanChunks accepts a short body of chunks without extensions or trailers.
+func scanChunks(body []byte) socket.Step {
+	for total := 0; ; {
+		line, rest, step := cutLine(body)
+		if step != socket.Finish {
+			return step
+		}
+		size, ok := parseNumber(line, 16)
+		if total += size; !ok || total >= maxBody {
+			return socket.HandOver
+		}
+		if len(rest) < size+2 {
+			return socket.ReadMore
+		}
+		if string(rest[size:size+2]) != "\r\n" {
+			return socket.HandOver
+		}
+		if size == 0 {
+			return socket.Finish
+		}
+		body = rest[size+2:]
+	}
+}

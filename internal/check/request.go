@@ -1,0 +1,63 @@
+package check
+
+import (
+	"bytes"
+	"context"
+	"net/http"
+	"net/url"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/nolinger/nolinger/probe"
+)
+
+// userAgent is the kubelet's, as applications filter their logs by it.
+const userAgent = "kube-probe/1.37"
+
+// newRequest builds the request that the kubelet would send for spec.
+func newRequest(ctx context.Context, spec *probe.Spec) (*http.Request, error) {
+	target, err := url.Parse(spec.Path)
+	if err != nil {
+		target = &url.URL{Path: spec.Path}
+	}
+	target.Scheme, target.Host = "http", spec.Address()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+	header := request.Header
+	for _, custom := range spec.Headers {
+		header.Add(custom.Name, custom.Value)
+	}
+	if header["User-Agent"] == nil {
+		header.Set("User-Agent", userAgent)
+	}
+	if header["Accept"] == nil {
+		header.Set("Accept", "*/*")
+	} else if header.Get("Accept") == "" {
+		header.Del("Accept")
+	}
+	request.Host = header.Get("Host")
+	return request, nil
+}
+
+// plainRequest is the request as net/http would put it on the wire, or nil if
+// net/http would do more than write it, or would refuse it.
+func plainRequest(spec *probe.Spec) []byte {
+	request, err := newRequest(context.Background(), spec)
+	if err != nil || request.URL.User != nil || request.URL.Host != spec.Address() || request.Header["Connection"] != nil {
+		return nil
+	}
+	for _, custom := range spec.Headers {
+		if !httpguts.ValidHeaderFieldName(custom.Name) || !httpguts.ValidHeaderFieldValue(custom.Value) {
+			return nil
+		}
+	}
+	var wire bytes.Buffer
+	if request.Write(&wire) != nil {
+		return nil
+	}
+	wire.Truncate(wire.Len() - len("\r\n"))
+	wire.WriteString("Connection: close\r\n\r\n")
+	return bytes.Clone(wire.Bytes())
+}

@@ -1,0 +1,83 @@
+package metrics
+
+import (
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/nolinger/nolinger/daemon"
+	"github.com/nolinger/nolinger/probe"
+)
+
+var secondsBuckets = []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10}
+
+// runMetrics count every run. Their series follow fixed sets, not the probes.
+type runMetrics struct {
+	results  *prometheus.CounterVec
+	duration *prometheus.HistogramVec
+	lag      prometheus.Histogram
+	skipped  prometheus.Counter
+
+	mu sync.RWMutex
+	// series spares each run the hashing of its labels.
+	series map[runKey]runSeries
+}
+
+type runKey struct {
+	protocol probe.Protocol
+	outcome  probe.Outcome
+	reason   probe.Reason
+	blame    probe.Blame
+}
+
+type runSeries struct {
+	results  prometheus.Counter
+	duration prometheus.Observer
+}
+
+func newRunMetrics(registry *prometheus.Registry) *runMetrics {
+	m := &runMetrics{
+		results: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "nolinger_results_total", Help: "Runs of all probes, before thresholds.",
+		}, []string{"protocol", "result", "reason", "blame"}),
+		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "nolinger_run_duration_seconds", Help: "How long runs took.", Buckets: secondsBuckets,
+		}, []string{"protocol"}),
+		lag: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name: "nolinger_schedule_lag_seconds", Help: "How long after they were due runs began.", Buckets: secondsBuckets,
+		}),
+		skipped: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "nolinger_skipped_runs_total", Help: "Runs left out because the one before had not ended.",
+		}),
+		series: make(map[runKey]runSeries),
+	}
+	registry.MustRegister(m.results, m.duration, m.lag, m.skipped)
+	return m
+}
+
+func (m *runMetrics) observe(run daemon.Run) {
+	series := m.seriesFor(runKey{run.Spec.Protocol, run.Result.Outcome, run.Result.Reason, run.Result.Blame})
+	series.results.Inc()
+	series.duration.Observe(run.Result.Duration.Seconds())
+	m.lag.Observe(run.Lag.Seconds())
+	if run.Skipped > 0 {
+		m.skipped.Add(float64(run.Skipped))
+	}
+}
+
+func (m *runMetrics) seriesFor(key runKey) runSeries {
+	m.mu.RLock()
+	series, ok := m.series[key]
+	m.mu.RUnlock()
+	if ok {
+		return series
+	}
+	series = runSeries{
+		results:  m.results.WithLabelValues(string(key.protocol), string(key.outcome), string(key.reason), string(key.blame)),
+		duration: m.duration.WithLabelValues(string(key.protocol)),
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.series[key] = series
+	return series
+}
