@@ -18,7 +18,6 @@ needs=(
   "clang-19 clang-19"
   "llvm-strip-19 llvm-19"
   "/usr/include/bpf/bpf_helpers.h libbpf-dev"
-  "/usr/include/linux/bpf.h linux-libc-dev"
 )
 
 # Sets missing to the absent programs and files, and packages to what provides them.

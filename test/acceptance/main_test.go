@@ -1,0 +1,86 @@
+// Package acceptance tests the nolinger binary from outside, through its
+// commands, files and routes. What it costs the node is counted by ss, conntrack
+// and nftables, never by nolinger.
+//
+// Tests wait for counts, not for time to pass, so a busy machine only slows them.
+// Those that make load run one at a time; the rest call t.Parallel.
+package acceptance
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/nolinger/nolinger/internal/testlab"
+)
+
+const nobody = 65534
+
+// binary is the path of the nolinger under test.
+var binary string
+
+func TestMain(m *testing.M) {
+	dir, err := makePublicDir()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	binary = filepath.Join(dir, "nolinger")
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "../../cmd/nolinger")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	status := 1
+	if out, err := build.CombinedOutput(); err != nil {
+		fmt.Fprintf(os.Stderr, "build nolinger: %v\n%s", err, out)
+	} else {
+		status = m.Run()
+	}
+	os.RemoveAll(dir)
+	os.Exit(status)
+}
+
+// launch says how to start the binary. The zero value runs it as the test's own user.
+type launch struct {
+	args  []string
+	env   []string
+	stdin string
+	// unprivileged runs it with no capabilities: as nobody, if the test is root.
+	unprivileged bool
+}
+
+func (l launch) start(t testing.TB, where *testlab.Namespace) *testlab.Process {
+	t.Helper()
+	cmd := exec.Command(binary, l.args...)
+	cmd.Dir = "/"
+	cmd.Stdin = strings.NewReader(l.stdin)
+	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "NOLINGER_") })
+	cmd.Env = slices.Concat(inherited, l.env)
+	if l.unprivileged && os.Geteuid() == 0 {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+	}
+	return where.Start(t, cmd)
+}
+
+// expectExit runs a command to its end and checks its exit status.
+func expectExit(t testing.TB, where *testlab.Namespace, want int, l launch) *testlab.Process {
+	t.Helper()
+	p := l.start(t, where)
+	if got := p.Wait(t); got != want {
+		t.Fatalf("nolinger %q: exit status %d, want %d\n%s%s", l.args, got, want, p.Stdout(), p.Stderr())
+	}
+	return p
+}
+
+// loopback is where a test runs that needs only 127.0.0.1: a namespace of its
+// own as root, and otherwise the machine's.
+func loopback(t testing.TB) *testlab.Namespace {
+	t.Helper()
+	if os.Geteuid() != 0 {
+		return new(testlab.Namespace)
+	}
+	return testlab.NewNamespace(t)
+}
