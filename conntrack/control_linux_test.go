@@ -1,9 +1,12 @@
 package conntrack
 
 import (
+	"errors"
 	"net/netip"
+	"regexp"
 	"strconv"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -57,9 +60,9 @@ func TestAClosedMonitorFailsPlainly(t *testing.T) {
 	}
 }
 
-// sendFlows makes one UDP entry for each of n loopback addresses, and returns
-// how many packets conntrack refused.
-func sendFlows(t testing.TB, n int) (refused int) {
+// sendFlows sends a datagram between 127.0.0.1 and each of n other loopback
+// addresses, and returns how many conntrack refused.
+func sendFlows(t testing.TB, n int, reply bool) (refused int) {
 	t.Helper()
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	check(t, err)
@@ -68,9 +71,50 @@ func sendFlows(t testing.TB, n int) (refused int) {
 	address := netip.MustParseAddr("127.1.0.0")
 	for range n {
 		address = address.Next()
-		if unix.Sendto(fd, nil, 0, &unix.SockaddrInet4{Addr: address.As4(), Port: 9}) != nil {
+		from, to := [4]byte{127, 0, 0, 1}, address.As4()
+		if reply {
+			from, to = to, from
+		}
+		err := unix.Sendmsg(fd, []byte{0}, unix.PktInfo4(&unix.Inet4Pktinfo{Spec_dst: from}), &unix.SockaddrInet4{Addr: to, Port: 9}, 0)
+		if errors.Is(err, unix.EPERM) {
 			refused++
+		} else {
+			check(t, err)
 		}
 	}
 	return refused
+}
+
+func TestDropsOfAFullTableAgreeWithConntrack(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	here := testlab.Current(t)
+	here.TrackConnections(t)
+	here.Sysctl(t, "net.netfilter.nf_conntrack_udp_timeout", "600")
+	here.Sysctl(t, "net.netfilter.nf_conntrack_udp_timeout_stream", "600")
+	m := open(t, Netlink)
+	wantFigure(t, "drops of an empty table", m.Snapshot().Conntrack.Drops, 0)
+
+	// The limit is the machine's, but the count is this namespace's. A full table
+	// evicts all but assured entries: for UDP, answered and still in use after 2 s.
+	limit := int(orZero(m.Snapshot().Conntrack.Max))
+	refused := sendFlows(t, limit, false)
+	time.Sleep(2100 * time.Millisecond)
+	refused += sendFlows(t, limit, true)
+	refused += sendFlows(t, limit+5, false)
+	var witnessed int
+	for _, match := range regexp.MustCompile(`\sdrop=(\d+)`).FindAllStringSubmatch(here.Run(t, "conntrack", "-S"), -1) {
+		n, err := strconv.Atoi(match[1])
+		check(t, err)
+		witnessed += n
+	}
+	drops, err := m.Drops()
+	check(t, err)
+	if refused == 0 || witnessed != refused || drops != uint64(witnessed) {
+		t.Errorf("%d drops; conntrack counts %d, and the sender %d", drops, witnessed, refused)
+	}
+	if snapshot := m.Snapshot(); snapshot.Verdict != Critical {
+		t.Errorf("%d of %d entries are %s", orZero(snapshot.Conntrack.Entries), limit, snapshot.Verdict)
+	}
 }

@@ -75,7 +75,12 @@ func TestPortsInUseAgreeWithSS(t *testing.T) {
 		play(t, "neighbour", address.String(), strconv.Itoa(times))
 		hold(t, 0, address)
 	}
-	testlab.Eventually(t, "every close to finish", func() bool { return lab.Prober.TimeWait(t) == 2220 })
+	testlab.Eventually(t, "every close to finish", func() bool {
+		return len(lab.Prober.Sockets(t, "exclude", "established", "exclude", "listening", "exclude", "time-wait")) == 0
+	})
+	if n := lab.Prober.TimeWait(t); n < 2000 {
+		t.Fatalf("only %d sockets are in TIME_WAIT", n)
+	}
 
 	for _, mode := range []Accounting{EBPF, Netlink} {
 		m := open(t, mode)

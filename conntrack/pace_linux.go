@@ -11,7 +11,7 @@ import (
 type freshness struct {
 	age time.Duration
 	// restFactor stretches age to this many times the reading's cost.
-	restFactor time.Duration
+	restFactor int64
 }
 
 var (
@@ -26,7 +26,7 @@ type pace struct {
 }
 
 func (p *pace) next(want freshness) time.Time {
-	return p.taken.Add(max(want.age, p.cost*want.restFactor))
+	return p.taken.Add(max(want.age, time.Duration(int64(p.cost)*want.restFactor)))
 }
 
 // run calls read if it is due. The cost is CPU time, so that a starved process

@@ -20,7 +20,9 @@ func TestTallyKeepsTheFullestAmongManyDestinations(t *testing.T) {
 	for _, reorder := range []func(){
 		func() {},
 		func() { slices.Reverse(sockets) },
-		func() { random.Shuffle(len(sockets), func(i, j int) { sockets[i], sockets[j] = sockets[j], sockets[i] }) },
+		func() {
+			random.Shuffle(len(sockets), func(i, j int) { sockets[i], sockets[j] = sockets[j], sockets[i] })
+		},
 	} {
 		reorder()
 		counts := tally{}

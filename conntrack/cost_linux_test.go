@@ -1,0 +1,75 @@
+package conntrack
+
+import (
+	"net"
+	"net/netip"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/nolinger/nolinger/internal/testlab"
+)
+
+// A monitor reads the namespace of its process, so run these benchmarks in one
+// of their own: unshare -n go test -run '^$' -bench . ./conntrack
+func needEmptyNamespace(b *testing.B) {
+	b.Helper()
+	testlab.NeedRoot(b)
+	links, err := net.Interfaces()
+	check(b, err)
+	for _, link := range links {
+		if link.Flags&net.FlagUp != 0 {
+			b.Skip("needs a fresh network namespace: run under unshare -n")
+		}
+	}
+}
+
+func residentMiB(b *testing.B) float64 {
+	b.Helper()
+	status, err := os.ReadFile("/proc/self/status")
+	check(b, err)
+	kib, err := strconv.Atoi(string(regexp.MustCompile(`VmRSS:\s+(\d+)`).FindSubmatch(status)[1]))
+	check(b, err)
+	return float64(kib) / 1024
+}
+
+func BenchmarkMonitor(b *testing.B) {
+	needEmptyNamespace(b)
+	for _, command := range [][]string{
+		{"ip", "link", "set", "lo", "up"},
+		{"nft", "table inet track { chain out { type filter hook output priority 0; ct state new counter; }; }"},
+	} {
+		check(b, exec.Command(command[0], command[1:]...).Run())
+	}
+	before := residentMiB(b)
+	m := open(b, EBPF)
+	refresh := func(b *testing.B) {
+		var census, dump time.Duration
+		for b.Loop() {
+			m.Refresh()
+			census, dump = census+m.censusPace.cost, dump+m.entriesPace.cost
+		}
+		b.ReportMetric(census.Seconds()*1000/float64(b.N), "census-cpu-ms")
+		b.ReportMetric(dump.Seconds()*1000/float64(b.N), "dump-cpu-ms")
+		b.ReportMetric(residentMiB(b)-before, "added-MiB")
+	}
+	b.Run("refresh/idle", refresh)
+	b.Run("forget", func(b *testing.B) {
+		address := netip.MustParseAddrPort("127.0.0.1:80")
+		for b.Loop() {
+			_, err := m.Forget(address, address)
+			check(b, err)
+		}
+	})
+	b.Run("drops", func(b *testing.B) {
+		for b.Loop() {
+			_, err := m.Drops()
+			check(b, err)
+		}
+	})
+	sendFlows(b, 250_000, false)
+	b.Run("refresh/250000-entries", refresh)
+}
