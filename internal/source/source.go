@@ -14,6 +14,8 @@ const (
 	MaxProbes = 250_000
 	// MaxProblems is how many errors end the reading of a file, and how many warnings are kept.
 	MaxProblems = 100
+	// maxExtras bounds the labels, headers and command arguments of one file.
+	maxExtras = 1_000_000
 )
 
 // Origin says where in its file a probe was defined.
@@ -30,6 +32,7 @@ type Findings struct {
 	Origins  []Origin
 	Errors   []*document.Error
 	Warnings []*document.Error
+	extras   int
 }
 
 // Grow makes room for n more probes, which spares a long list repeated copying.
@@ -44,6 +47,15 @@ func (f *Findings) Add(spec probe.Spec, origin Origin) error {
 		return document.Errorf(origin.Line, "more than %d probes, which is the limit", MaxProbes)
 	}
 	f.Probes, f.Origins = append(f.Probes, spec), append(f.Origins, origin)
+	return f.Keep(origin.Line, len(spec.Headers)+len(spec.Command))
+}
+
+// Keep counts n more labels or the like against the file's limit. Add leaves
+// labels to its caller, since probes may share them. An error means that reading must stop.
+func (f *Findings) Keep(line, n int) error {
+	if f.extras += n; f.extras > maxExtras {
+		return document.Errorf(line, "more than %d labels, headers and arguments, which is the limit", maxExtras)
+	}
 	return nil
 }
 

@@ -19,6 +19,8 @@ const (
 	maxDepth     = 100
 	// maxWeight bounds what is given to the YAML library at once: see weight.
 	maxWeight = 600_000
+	// maxFileWeight bounds the time that a file takes.
+	maxFileWeight = 12_000_000
 	// maxAliased bounds the values that a file's aliases stand for, and
 	// maxAnchored those that are kept for aliases to use.
 	maxAliased  = 4_000_000
@@ -37,6 +39,9 @@ func read(data []byte, pieceSize int, visit func(*Node) error) error {
 	if err != nil {
 		return err
 	}
+	if weight(text) > maxFileWeight {
+		return Errorf(0, "too many values in one file (the limit is about 1.3 million in JSON, 3 million in YAML); split it up")
+	}
 	count, aliased := 0, 0
 	for doc := range documents(text) {
 		if count++; count > maxDocuments {
@@ -44,7 +49,7 @@ func read(data []byte, pieceSize int, visit func(*Node) error) error {
 		}
 		root, err := parseDocument(doc, pieceSize, &aliased)
 		if err != nil {
-			return blameTemplate(text, At(doc.offset+1, err))
+			return explain(text, At(doc.offset+1, err))
 		}
 		if root.Kind == Null {
 			continue

@@ -85,10 +85,11 @@ func TestLimits(t *testing.T) {
 		bomb += fmt.Sprintf("a%d: &a%d [*a%d, *a%d]\n", i+1, i+1, i, i)
 	}
 	for text, want := range map[string]string{
-		bomb:                      "aliases expand",
-		"a: &a [*a]":              "inside the value",
-		strings.Repeat("[", 5000): "nested deeper",
-		strings.Repeat("- ", 200): "nested deeper",
+		bomb:                                  "aliases expand",
+		strings.Repeat("{}", maxFileWeight/2): "too many values in one file",
+		"a: &a [*a]":                          "inside the value",
+		strings.Repeat("[", 5000):             "nested deeper",
+		strings.Repeat("- ", 200):             "nested deeper",
 		"a: [" + strings.Repeat("1,", maxWeight) + "]": "too many values",
 	} {
 		if _, err := dump(text, pieceSize); err == nil || !strings.Contains(err.Error(), want) {

@@ -44,7 +44,27 @@ func cleanText(data []byte) ([]byte, error) {
 		}
 		i += size
 	}
-	return joinSurrogates(data), nil
+	return joinSurrogates(plainSpaces(data)), nil
+}
+
+var layout = regexp.MustCompile(`^[- \x{a0}]*([\w"]+:\x{a0})?`)
+
+// plainSpaces replaces the no-break spaces that text copied from a web page has
+// in its indentation and after its keys. Those within values stay.
+func plainSpaces(data []byte) []byte {
+	noBreak := []byte("\u00a0")
+	if !bytes.Contains(data, noBreak) {
+		return data
+	}
+	plain := make([]byte, 0, len(data))
+	for line := range bytes.Lines(data) {
+		if bytes.Contains(line, noBreak) {
+			head := layout.Find(line)
+			plain, line = append(plain, bytes.ReplaceAll(head, noBreak, []byte(" "))...), line[len(head):]
+		}
+		plain = append(plain, line...)
+	}
+	return plain
 }
 
 // utf16Order recognises UTF-16 by its mark, or by the zero half of a first ASCII character.
@@ -75,25 +95,4 @@ func joinSurrogates(data []byte) []byte {
 		}
 		return []byte(char)
 	})
-}
-
-var helmAction = regexp.MustCompile(`^\{\{(- |\s*(\.Values|\.Release|\.Chart|include |template |toYaml ))`)
-
-// blameTemplate replaces a syntax error that comes from a template not yet rendered.
-func blameTemplate(text []byte, fault *Error) *Error {
-	number := 0
-	for line := range bytes.Lines(text) {
-		// Only text up to the fault can have caused it.
-		if number++; number > fault.Line {
-			break
-		}
-		i := bytes.Index(line, []byte("{{"))
-		if i < 0 || bytes.HasPrefix(bytes.TrimSpace(line), []byte("#")) {
-			continue
-		}
-		if helmAction.Match(line[i:]) || number == fault.Line && bytes.Contains(line[i:], []byte("}}")) {
-			return Errorf(number, "this is an unrendered template, not YAML; render it first, as in: helm template CHART | nolinger validate -f -")
-		}
-	}
-	return fault
 }

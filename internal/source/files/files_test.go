@@ -86,6 +86,7 @@ func TestOwnFormatAsPeopleSaveIt(t *testing.T) {
 	}
 	for _, text := range []string{
 		ownFile, "\ufeff" + ownFile, strings.ReplaceAll(ownFile, "\n", " \r\n"),
+		strings.NewReplacer("  url: ", "\u00a0\u00a0url:\u00a0").Replace(ownFile),
 		utf16(unicode.LittleEndian, unicode.UseBOM), utf16(unicode.BigEndian, unicode.IgnoreBOM),
 	} {
 		expectProbes(t, loadText(text, ""),
@@ -154,6 +155,9 @@ func TestErrorsNameLineAndCause(t *testing.T) {
 		{own + "kind: livenes", 3, `did you mean "liveness"`},
 		{own + `headers: {A: "b\r\nC: d"}`, 3, "line break"},
 		{own + "name: \"half", 3, "not valid YAML"},
+		{"probes:\n\t- url: tcp://a:1", 2, "with a tab"},
+		{"```yaml\n" + one("a"), 1, "code fence"},
+		{"{\n// note\n\"probes\": []}", 2, "kind of comment"},
 		{own + "name: caf\xe9", 3, "not UTF-8"},
 		{one("a") + "---\n" + one("a"), 5, `duplicate name "a", first used at line 2`},
 		{"probes:\n- name: a", 2, "needs a url"},

@@ -109,12 +109,12 @@ func (w *watcher) matters(path string) bool {
 		return false
 	}
 	// A log that is written beside the probe files must not keep them being read.
-	if ours, _ := classify(name); ours {
+	ours, doubtful := classify(name)
+	if ours {
 		return true
 	}
 	info, err := os.Stat(path)
-	_, doubtful := classify(name)
-	return err == nil && (info.IsDir() || doubtful && info.Mode().IsRegular())
+	return err == nil && (info.IsDir() || doubtful && info.Mode().IsRegular() && opensLikeOurs(path))
 }
 
 // createDirectories makes each missing path that was a directory, or is named like one.

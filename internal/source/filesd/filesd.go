@@ -36,6 +36,9 @@ func Read(doc *document.Node, found *source.Findings) error {
 		if g.targets.Value == nil {
 			return found.Fail(n.Line, item.Errorf(`the targets are missing; write "targets: []" for none`))
 		}
+		if err := found.Keep(n.Line, len(g.labels)); err != nil {
+			return err
+		}
 		return g.targets.Items(func(target document.Field) error {
 			spec, err := g.spec(target, found)
 			if err != nil {

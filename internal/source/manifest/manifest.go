@@ -117,6 +117,9 @@ func (o *object) readContainer(c *document.Node, list string) error {
 	o.containers++
 	id := o.id
 	id.Name = cmp.Or(c.Get("name").Word(), "unnamed")
+	if len(id.Name) > maxName {
+		return o.found.Fail(c.Line, document.Errorf(c.Line, "the container's name is longer than %d characters", maxName))
+	}
 	target := Target{Container: &id, Address: o.address, Ports: containerPorts(c)}
 	mayProbe := list == "containers" || list == "initContainers" && strings.EqualFold(c.Get("restartPolicy").Word(), "Always")
 	var seen []string

@@ -42,6 +42,9 @@ func Read(doc *document.Node, host string, found *source.Findings) error {
 		if spec.Inactive != "" {
 			found.Warn(document.Errorf(item.Line, "the probe will not run: %s", spec.Inactive))
 		}
+		if err := found.Keep(item.Line, len(spec.Labels)); err != nil {
+			return err
+		}
 		return found.Add(spec, source.Origin{Line: item.Line, Named: e.name != ""})
 	})
 }
