@@ -126,6 +126,9 @@ func (n *Node) pairUp() error {
 		switch key, value := pairs[0], pairs[1]; {
 		case key.Kind == List || key.Kind == Map:
 			return Errorf(key.Line, "expected the name of a field, found %v", key.Kind)
+		case (strings.HasPrefix(key.Text, "//") || strings.HasPrefix(key.Text, "/*")) && strings.HasSuffix(key.Text, `"`):
+			// YAML takes the comment for a part of the JSON key after it, which would hide that field.
+			return Errorf(key.Line, foreignComment)
 		case key.Text != "<<":
 			n.Fields = append(n.Fields, Field{Key: strings.TrimSpace(key.Text), Line: key.Line, Value: value})
 		case value.Kind == List:

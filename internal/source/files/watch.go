@@ -83,9 +83,10 @@ func (w *watcher) run(ctx context.Context, reload <-chan struct{}, poll time.Dur
 			if w.matters(event.Name) {
 				postpone()
 			}
-		case <-w.events.Errors:
-			// Events were lost.
-			postpone()
+		case err := <-w.events.Errors:
+			if err != nil {
+				postpone() // events may have been lost
+			}
 		case <-timer.C:
 			if !deadline.IsZero() {
 				w.distrust()
