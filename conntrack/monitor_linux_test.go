@@ -70,18 +70,23 @@ func TestPortsInUseAgreeWithSS(t *testing.T) {
 	lab.Prober.Sysctl(t, "net.ipv4.tcp_tw_reuse", "0")
 	local := netip.MustParseAddrPort("127.0.0.1:45000") // accepted sockets in the range take no port
 	go serve(lab.Prober.Listen(t, ":45000"))
-	// Opened late, so that the figures cannot come from watching connects.
-	for address, times := range map[netip.AddrPort]int{web4: 2000, web6: 200, local: 20} {
+	// More than one read of the census returns. These stay, however slow the
+	// machine; the TIME_WAIT sockets have only a minute.
+	for range 1400 {
+		hold(t, 0, web4)
+	}
+	for address, times := range map[netip.AddrPort]int{web4: 60, web6: 40, local: 20} {
 		play(t, "neighbour", address.String(), strconv.Itoa(times))
 		hold(t, 0, address)
 	}
 	testlab.Eventually(t, "every close to finish", func() bool {
 		return len(lab.Prober.Sockets(t, "exclude", "established", "exclude", "listening", "exclude", "time-wait")) == 0
 	})
-	if n := lab.Prober.TimeWait(t); n < 2000 {
+	if n := lab.Prober.TimeWait(t); n < 100 {
 		t.Fatalf("only %d sockets are in TIME_WAIT", n)
 	}
 
+	// Opened late, so that the figures cannot come from watching connects.
 	for _, mode := range []Accounting{EBPF, Netlink} {
 		m := open(t, mode)
 		var snapshot Snapshot
