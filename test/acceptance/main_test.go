@@ -7,6 +7,7 @@
 package acceptance
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -21,26 +22,36 @@ import (
 
 const nobody = 65534
 
-// binary is the path of the nolinger under test.
-var binary string
+var binary = flag.String("binary", "", "absolute path of a nolinger to test, in place of building one")
 
 func TestMain(m *testing.M) {
-	dir, err := makePublicDir()
-	if err != nil {
+	flag.Parse()
+	if err := buildAndRun(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	binary = filepath.Join(dir, "nolinger")
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "../../cmd/nolinger")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	status := 1
-	if out, err := build.CombinedOutput(); err != nil {
-		fmt.Fprintf(os.Stderr, "build nolinger: %v\n%s", err, out)
-	} else {
-		status = m.Run()
+}
+
+// buildAndRun leaves the tests' exit status to m, which keeps it.
+func buildAndRun(m *testing.M) error {
+	if *binary == "" {
+		dir, err := makePublicDir()
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+		*binary = filepath.Join(dir, "nolinger")
+		build := exec.Command("go", "build", "-buildvcs=false", "-o", *binary, "../../cmd/nolinger")
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
+		if out, err := build.CombinedOutput(); err != nil {
+			return fmt.Errorf("build nolinger: %w\n%s", err, out)
+		}
+		if err := os.Chmod(*binary, 0o755); err != nil { // Whatever the umask.
+			return err
+		}
 	}
-	os.RemoveAll(dir)
-	os.Exit(status)
+	m.Run()
+	return nil
 }
 
 // launch says how to start the binary. The zero value runs it as the test's own user.
@@ -54,7 +65,7 @@ type launch struct {
 
 func (l launch) start(t testing.TB, where *testlab.Namespace) *testlab.Process {
 	t.Helper()
-	cmd := exec.Command(binary, l.args...)
+	cmd := exec.Command(*binary, l.args...)
 	cmd.Dir = "/"
 	cmd.Stdin = strings.NewReader(l.stdin)
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "NOLINGER_") })

@@ -28,6 +28,19 @@ func expectUndisturbed(t *testing.T, d *daemon, before probeStatus) {
 	d.await(t, before.Name, "run again", func(p probeStatus) bool { return p.Counts.Success > now.Counts.Success })
 }
 
+// expectSoonerThanPolling makes five changes, each of which waits to be noticed.
+// The daemon also polls its files every 10 s, which alone would take too long.
+func expectSoonerThanPolling(t *testing.T, change func(i int)) {
+	t.Helper()
+	deadline := time.Now().Add(testlab.Patience)
+	for i := range 5 {
+		change(i)
+		if time.Now().After(deadline) {
+			t.Fatal("changes arrive no sooner than by polling")
+		}
+	}
+}
+
 func TestDirectoryReloadKeepsUnchangedProbes(t *testing.T) {
 	t.Parallel()
 	where, dir := loopback(t), publicDir(t)
@@ -63,13 +76,14 @@ func TestConfigMapSwapIsFollowed(t *testing.T) {
 	d := startDaemon(t, where, launch{args: []string{"-f", dir}})
 	kept := awaitHistory(t, d, "kept")
 
-	for version := 2; version <= 3; version++ {
+	expectSoonerThanPolling(t, func(i int) {
+		version := i + 2
 		added := fmt.Sprint("added", version)
 		publish(fmt.Sprint("..", version), steady("kept", url), steady(added, url))
 		must(t, os.RemoveAll(filepath.Join(dir, fmt.Sprint("..", version-1))))
 		d.awaitNames(t, "kept", added)
 		expectUndisturbed(t, d, kept)
-	}
+	})
 }
 
 func TestBrokenFileKeepsItsLastGoodProbes(t *testing.T) {
@@ -108,9 +122,12 @@ func TestHangupReloads(t *testing.T) {
 	d := startDaemon(t, where, launch{args: []string{"-f", file}})
 	web := awaitHistory(t, d, "web")
 
-	must(t, os.WriteFile(link, []byte(probeYAML(steady("web", url), steady("added", url))), 0o644))
-	d.Signal(t, syscall.SIGHUP)
-	d.awaitNames(t, "web", "added")
+	expectSoonerThanPolling(t, func(i int) {
+		added := fmt.Sprint("added", i)
+		must(t, os.WriteFile(link, []byte(probeYAML(steady("web", url), steady(added, url))), 0o644))
+		d.Signal(t, syscall.SIGHUP)
+		d.awaitNames(t, "web", added)
+	})
 	expectUndisturbed(t, d, web)
 }
 

@@ -13,8 +13,16 @@ import (
 // Reusing a port must never cause a failure, delay a recovery, or fake a pass.
 
 func TestLostResetsCauseNoFailure(t *testing.T) {
-	for _, c := range []struct{ protocol, close string }{{"tcp", "abort"}, {"tcp", "silent"}, {"http", "abort"}} {
-		t.Run(c.protocol+"/"+c.close, func(t *testing.T) {
+	for _, c := range []struct {
+		name, protocol, close string
+		address               func(int) string
+	}{
+		{"tcp", "tcp", "abort", target},
+		{"silent", "tcp", "silent", target},
+		{"http", "http", "abort", target},
+		{"one listener", "tcp", "abort", oneListener},
+	} {
+		t.Run(c.name, func(t *testing.T) {
 			lab := nginxLab(t)
 			lab.Target.Nft(t, `table inet lossy {
 				counter lost {}
@@ -24,7 +32,7 @@ func TestLostResetsCauseNoFailure(t *testing.T) {
 				}
 			}`)
 			// The default timeout ends before a SYN is sent again, which would hide a stuck port.
-			probes := fleet(c.protocol, 250, 0, target)
+			probes := fleet(c.protocol, 250, 0, c.address)
 			for i := range probes {
 				probes[i].period, probes[i].more = 50*time.Millisecond, []string{"close: " + c.close}
 			}
