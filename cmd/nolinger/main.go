@@ -51,6 +51,8 @@ Exit status: 0 good, 1 a failed probe or an invalid file, 2 wrong usage, 3 unkno
 		newRunCommand(),
 		newCheckCommand(),
 		newValidateCommand(),
+		newDemoCommand(),
+		newLabProcessCommand(),
 		newVersionCommand(),
 	)
 	return root

@@ -1,0 +1,111 @@
+// Package lab gives a prober a network of its own, with a target in it:
+//
+//	prober process (conntrack on)         target process
+//	198.18.0.1 ------------veth---------- 198.18.0.2, and all of 198.19.0.0/16
+//
+// Both are copies of the running binary, and the namespaces have no names, so
+// a lab is nothing but its processes. Each ends when its standard input closes,
+// which happens however its parent dies.
+//
+// The parent calls [Start]; the prober process calls [Open]; the target process
+// calls [ServeTarget].
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+
+	"github.com/vishvananda/netlink"
+)
+
+// Isolation is how a lab is kept apart from the machine's network.
+type Isolation string
+
+const (
+	// Namespaces needs root or user namespaces.
+	Namespaces Isolation = "namespaces"
+	// Loopback shares the machine's network, and leaves its TIME_WAIT sockets there.
+	Loopback Isolation = "loopback"
+)
+
+// ErrNoNamespaces means that only [Loopback] can work here.
+var ErrNoNamespaces = errors.New("cannot set up network namespaces")
+
+// maxTargets is what the target's address range holds.
+const maxTargets = 1<<16 - 2
+
+// A Lab is the prober process's view of its lab.
+type Lab struct {
+	// Targets answer TCP and HTTP probes.
+	Targets []netip.AddrPort
+
+	target *Process
+	// far reaches the target's namespace. It is nil on loopback.
+	far *netlink.Handle
+	// untracked says why conntrack entries cannot be counted.
+	untracked error
+}
+
+// Open builds a lab around the calling process, which [Start] began with the
+// same isolation. The caller closes it.
+func Open(ctx context.Context, isolation Isolation, targets int) (*Lab, error) {
+	if targets < 1 || targets > maxTargets {
+		return nil, fmt.Errorf("a lab has 1 to %d targets, not %d", maxTargets, targets)
+	}
+	l := &Lab{}
+	var err error
+	if isolation == Loopback {
+		err = l.openLoopback(ctx, targets)
+	} else if err = l.openNamespaces(ctx, targets); err != nil {
+		err = fmt.Errorf("%w: %w", ErrNoNamespaces, err)
+	}
+	if err != nil {
+		l.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *Lab) openLoopback(ctx context.Context, targets int) error {
+	l.untracked = errors.New("the lab has no network namespace of its own")
+	// An address of its own keeps what earlier labs left out of this one's count.
+	address := netip.AddrFrom4([4]byte{127, 1 + rand.N[byte](254), rand.N[byte](255), rand.N[byte](255)})
+	ports, err := l.startTarget(ctx, Loopback, listeners{address, targets})
+	for _, port := range ports {
+		l.Targets = append(l.Targets, netip.AddrPortFrom(address, port))
+	}
+	return err
+}
+
+func (l *Lab) openNamespaces(ctx context.Context, targets int) error {
+	if err := checkFreshNamespace(); err != nil {
+		return err
+	}
+	ports, err := l.startTarget(ctx, Namespaces, listeners{netip.IPv4Unspecified(), 1})
+	if err != nil {
+		return err
+	}
+	if l.far, err = joinNamespaces(l.target.command.Process.Pid); err != nil {
+		return err
+	}
+	if err := trackConnections(); err != nil {
+		l.untracked = fmt.Errorf("cannot switch conntrack on: %w", err)
+	}
+	for address := targetRange.Addr().Next(); len(l.Targets) < targets; address = address.Next() {
+		l.Targets = append(l.Targets, netip.AddrPortFrom(address, ports[0]))
+	}
+	return nil
+}
+
+// Close ends the target.
+func (l *Lab) Close() {
+	if l.far != nil {
+		l.far.Close()
+	}
+	if l.target != nil {
+		l.target.Stop()
+	}
+}

@@ -1,0 +1,109 @@
+package lab
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// Command is the hidden subcommand that a lab's processes run. Its argument is a [Role].
+const Command = "lab-process"
+
+// Role is a process's job in a lab.
+type Role string
+
+// The roles.
+const (
+	Prober Role = "prober"
+	Target Role = "target"
+)
+
+// A Process is a copy of this binary that takes one order and gives one answer, in JSON.
+type Process struct {
+	role    Role
+	command *exec.Cmd
+	stdin   io.WriteCloser
+	stdout  io.Reader
+	stderr  bytes.Buffer
+}
+
+// Start begins a process, which ends with ctx. The caller stops it.
+func Start(ctx context.Context, role Role, isolation Isolation) (*Process, error) {
+	// This path works even if the binary has been replaced or removed.
+	p := &Process{role: role, command: exec.CommandContext(ctx, "/proc/self/exe", Command, string(role))}
+	p.command.Args[0] = os.Args[0]
+	p.command.SysProcAttr = attributes(isolation)
+	p.command.Stderr = &p.stderr
+	p.command.Cancel = func() error { return p.stdin.Close() }
+	p.command.WaitDelay = 5 * time.Second
+	var err error
+	if p.stdin, err = p.command.StdinPipe(); err != nil {
+		return nil, err
+	}
+	if p.stdout, err = p.command.StdoutPipe(); err != nil {
+		return nil, err
+	}
+	if err = p.command.Start(); err == nil {
+		return p, nil
+	}
+	if isolation != Loopback && role == Prober {
+		return nil, fmt.Errorf("%w: %w", ErrNoNamespaces, err)
+	}
+	return nil, fmt.Errorf("start the lab's %s: %w", role, err)
+}
+
+func attributes(isolation Isolation) *syscall.SysProcAttr {
+	// In a group of its own, so that Ctrl-C reaches only the parent, which ends the lab in order.
+	attributes := &syscall.SysProcAttr{Setpgid: true}
+	if isolation == Loopback {
+		return attributes
+	}
+	attributes.Cloneflags = syscall.CLONE_NEWNET
+	if os.Geteuid() != 0 {
+		attributes.Cloneflags |= syscall.CLONE_NEWUSER
+		attributes.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
+		attributes.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
+	}
+	return attributes
+}
+
+// Ask sends a process its order, and waits for the answer.
+func Ask[Answer, Order any](p *Process, order Order) (answer Answer, err error) {
+	if err = json.NewEncoder(p.stdin).Encode(order); err == nil {
+		err = json.NewDecoder(p.stdout).Decode(&answer)
+	}
+	if err != nil {
+		p.Stop()
+		return answer, fmt.Errorf("the lab's %s gave no answer (%s): %s",
+			p.role, p.command.ProcessState, strings.TrimSpace(p.stderr.String()))
+	}
+	return answer, nil
+}
+
+// Stop ends the process and waits for it. A second call is harmless.
+func (p *Process) Stop() {
+	p.stdin.Close()
+	_ = p.command.Wait() // A death that mattered showed as a missing answer.
+}
+
+// Receive reads the calling process's order. The context ends when the parent
+// stops the process or dies.
+func Receive[Order any](ctx context.Context, stdin io.Reader) (context.Context, Order, error) {
+	var order Order
+	if err := json.NewDecoder(stdin).Decode(&order); err != nil {
+		return ctx, order, fmt.Errorf("read the lab's order: %w", err)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		defer cancel()
+		_, _ = io.Copy(io.Discard, stdin) // An error also means that the parent has gone.
+	}()
+	return ctx, order, nil
+}
