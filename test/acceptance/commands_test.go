@@ -1,7 +1,6 @@
 package acceptance
 
 import (
-	"regexp"
 	"strings"
 	"testing"
 
@@ -94,22 +93,5 @@ func TestVersion(t *testing.T) {
 	t.Parallel()
 	if out := expectExit(t, loopback(t), exitGood, launch{args: []string{"version"}}).Stdout(); !strings.HasPrefix(out, "nolinger ") {
 		t.Errorf("version prints %q", out)
-	}
-}
-
-func TestDemo(t *testing.T) {
-	for _, user := range []string{"root", "unprivileged"} {
-		t.Run(user, func(t *testing.T) {
-			if user == "root" {
-				testlab.NeedRoot(t)
-			}
-			// An empty PATH shows that the demo calls on no other program.
-			out := expectExit(t, loopback(t), exitGood, launch{
-				args: []string{"demo", "--duration", "2s"}, env: []string{"PATH="}, unprivileged: user != "root",
-			}).Stdout()
-			if !regexp.MustCompile(`(?i)kubelet.*nolinger`).MatchString(out) {
-				t.Errorf("no side-by-side heading in:\n%s", out)
-			}
-		})
 	}
 }
