@@ -75,6 +75,7 @@ linters:
           allow:
             - github.com/nolinger/nolinger/probe
             - github.com/nolinger/nolinger/socket
+            - github.com/nolinger/nolinger/internal/printable
           deny:
             - {pkg: github.com/nolinger/nolinger/, desc: "check imports only probe and socket"}
         source:

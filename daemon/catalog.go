@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/nolinger/nolinger/internal/check"
 	"github.com/nolinger/nolinger/probe"
@@ -65,7 +64,7 @@ func (d *Daemon) Apply(source string, specs []probe.Spec) error {
 	}
 	if len(added) > 0 {
 		c.sorted = nil
-		d.shards[0].add(added, time.Now)
+		d.shards[0].add(added)
 	}
 	return errors.Join(errs...)
 }

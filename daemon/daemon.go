@@ -89,6 +89,7 @@ func New(options Options) (*Daemon, error) {
 func (d *Daemon) newShard(loop *socket.Loop) *shard {
 	return &shard{
 		maxUnknown: d.options.MaxUnknown,
+		clock:      time.Now,
 		observe:    d.options.Observe,
 		publish:    d.events.publish,
 		wake:       func() { loop.Post(func() {}) },

@@ -9,10 +9,11 @@ import (
 	"github.com/nolinger/nolinger/probe"
 )
 
-// A shard schedules the probes of one loop. It reads no clock and opens no
-// socket itself. Its tick and complete run on the loop.
+// A shard schedules the probes of one loop. It opens no socket itself.
+// Its tick and complete run on the loop.
 type shard struct {
 	maxUnknown time.Duration
+	clock      func() time.Time
 	prepare    func(spec *probe.Spec, done func(check.Attempt)) starter
 	observe    func(Run)
 	publish    func(Event)
@@ -25,7 +26,7 @@ type shard struct {
 }
 
 // add schedules new entries, spreading those of each period over it.
-func (s *shard) add(entries []*entry, clock func() time.Time) {
+func (s *shard) add(entries []*entry) {
 	counts := make(map[time.Duration]int)
 	for _, e := range entries {
 		if e.shard = s; e.spec.Inactive == "" {
@@ -36,7 +37,7 @@ func (s *shard) add(entries []*entry, clock func() time.Time) {
 	s.mu.Lock()
 	defer s.wake()
 	defer s.mu.Unlock()
-	now, placed := clock(), make(map[time.Duration]int)
+	now, placed := s.clock(), make(map[time.Duration]int)
 	for _, e := range entries {
 		s.join(e)
 		if period := e.spec.Period; e.check != nil {

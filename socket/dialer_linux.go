@@ -76,10 +76,16 @@ func (d *Dialer) SourcePorts() PortRange {
 func (d *Dialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
 	report := d.dial(ctx, network, address, Abort)
 	if report.Err != nil {
-		return nil, &net.OpError{Op: "dial", Net: network, Err: fmt.Errorf("%s: %w", address, report.Err)}
+		return nil, &net.OpError{Op: "dial", Net: network, Addr: dialled(address), Err: report.Err}
 	}
 	return report.Conn, nil
 }
+
+// dialled is an address as the caller wrote it, for an error's text.
+type dialled string
+
+func (dialled) Network() string  { return "tcp" }
+func (a dialled) String() string { return string(a) }
 
 // Connect is DialContext with a choice of close mode and a full report.
 func (d *Dialer) Connect(ctx context.Context, address string, mode CloseMode) Report {

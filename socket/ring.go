@@ -14,6 +14,8 @@ const (
 	uncleanRest = time.Second
 	// listenerRest is how long a port that someone listens on is passed over.
 	listenerRest = time.Minute
+	// maxBackoff bars an occupied tuple for at most 2^10 ms.
+	maxBackoff = 10
 )
 
 // ending is how a port's use ended, which decides when it may serve again.
@@ -34,7 +36,8 @@ type slot struct {
 	notBefore time.Duration
 	restedAt  time.Duration
 	busy      bool
-	unspoiled bool // nothing of an earlier connection is left anywhere
+	backoff   uint8 // how often in a row its tuple was occupied
+	unspoiled bool  // nothing of an earlier connection is left anywhere
 }
 
 // A ring is the ports of one destination. The lowest free slot is taken first,
@@ -162,7 +165,9 @@ func (t *portTable) release(l lease, how ending, at time.Time) {
 	case endStale:
 		freed.restedAt = now + entryLifetime
 	case endOccupied:
-		freed.notBefore = now + max(t.rest, uncleanRest)
+		// Waiting for a FIN's ACK takes a moment, but another's socket may stay for long.
+		freed.backoff = min(l.ring.slots[l.index].backoff+1, maxBackoff)
+		freed.notBefore = now + max(t.rest, time.Millisecond<<freed.backoff)
 	case endListener:
 		t.barredUntil[l.port-t.block.Low] = now + listenerRest
 	}

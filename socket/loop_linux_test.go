@@ -1,0 +1,177 @@
+package socket
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/nolinger/nolinger/internal/testlab"
+)
+
+var (
+	target4 = netip.AddrPortFrom(testlab.TargetIPv4(0), 80)
+	target6 = netip.AddrPortFrom(testlab.TargetIPv6(0), 80)
+)
+
+func TestFootprintDoesNotFollowTheCount(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	lab, r := testlab.NewPair(t), newRig(t, Options{})
+	for i, c := range []struct {
+		name                   string
+		plan                   Plan
+		maxEntries, maxWaiting int
+	}{
+		{"request", Plan{Request: []byte("hello\n")}, 1, 0},
+		{"abort", Plan{}, 1, 1},
+		{"silent", Plan{Close: Silent}, 1, 0},
+		// A tuple is busy until its FIN is acknowledged, so the ring is as wide as the server is slow.
+		{"graceful", Plan{Close: Graceful, Request: []byte("hello\n")}, 100, 100},
+	} {
+		for j, addr := range []netip.Addr{target4.Addr(), target6.Addr()} {
+			port := fmt.Sprint(1000 + 2*i + j)
+			sources := echo(lab.Target.Listen(t, ":"+port))
+			c.plan.Destination = netip.AddrPortFrom(addr, uint16(1000+2*i+j))
+			hedged := 0
+			for range 300 {
+				hedged += r.mustPass(t, c.plan).SYNsResent
+				time.Sleep(100 * time.Microsecond) // the server shares this process
+			}
+			entries := len(lab.Prober.Conntrack(t, "-p", "tcp", "--dport", port))
+			waiting := lab.Prober.TimeWait(t, "dport", ":"+port) + lab.Target.TimeWait(t, "sport", ":"+port)
+			if entries < 1 || entries > c.maxEntries+hedged || waiting > c.maxWaiting+hedged {
+				t.Errorf("%s to %v: %d entries, %d in TIME_WAIT", c.name, addr, entries, waiting)
+			}
+			if c.plan.Close == Silent && len(sources) > 0 {
+				t.Errorf("the application saw %d silent connections", len(sources))
+			}
+		}
+	}
+}
+
+func TestNothingOfOneExchangeReachesTheNext(t *testing.T) {
+	listener, alive := listen(t, "127.0.0.1:0")
+	echo(listener)
+	r := newRig(t, Options{})
+	for i := range 100 {
+		r.mustPass(t, Plan{Destination: alive, Request: []byte("first\n" + strings.Repeat("unread", 5000))})
+		if report := r.run(Plan{Destination: alive, Request: []byte("no newline")}, time.Millisecond); !errors.Is(report.Err, os.ErrDeadlineExceeded) {
+			t.Fatalf("%+v", report)
+		}
+		want := fmt.Sprintln(i)
+		if r.mustPass(t, Plan{Destination: alive, Request: []byte(want)}); r.reply != want {
+			t.Fatalf("got %.40q, want %q", r.reply, want)
+		}
+	}
+}
+
+func TestOwnPortNeverConnectsToItself(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	testlab.Current(t).Sysctl(t, "net.ipv4.ip_local_port_range", "40000 40001")
+	for port, options := range map[uint16]Options{61000: {}, 61001: {}, 62999: {}, 40000: {KernelPorts: true}} {
+		r := newRig(t, options)
+		for range 20 {
+			report := r.run(Plan{Destination: netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), port)}, testlab.Patience)
+			if !errors.Is(report.Err, syscall.ECONNREFUSED) {
+				t.Fatalf("port %d: %+v", port, report)
+			}
+		}
+	}
+}
+
+func TestSpoiledPortIsHedged(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	lab := testlab.NewPair(t)
+	sources := echo(lab.Target.Listen(t, ":80"))
+	for _, verdict := range []string{"drop", "reject with tcp reset"} {
+		lab.Target.Nft(t, "flush ruleset\ntable inet spoil { chain in { type filter hook input priority 0; tcp sport 61000 "+verdict+"; }; }")
+		var forgotten []netip.AddrPort
+		r := newRig(t, Options{Forget: func(source, destination netip.AddrPort) (bool, error) {
+			forgotten = append(forgotten, source, destination)
+			return true, nil
+		}})
+		if report := r.mustPass(t, Plan{Destination: target4, Request: []byte("once\n")}); !report.Retried {
+			t.Errorf("%s: %+v", verdict, report)
+		}
+		if source := <-sources; source.Port() != 61001 {
+			t.Errorf("%s: the request came from %v", verdict, source)
+		}
+		if want := fmt.Sprintf("[%s:61000 %v]", testlab.ProberIPv4, target4); fmt.Sprint(forgotten) != want {
+			t.Errorf("%s: forgot %v, want %s", verdict, forgotten, want)
+		}
+	}
+}
+
+func TestTimeoutCarriesItsEvidence(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	lab := testlab.NewPair(t)
+	lab.Target.Nft(t, "table inet hole { chain in { type filter hook input priority 0; tcp dport 80 drop; }; }")
+	for _, tracked := range []bool{true, false} {
+		r := newRig(t, Options{Forget: func(_, _ netip.AddrPort) (bool, error) { return tracked, nil }})
+		report := r.run(Plan{Destination: target6}, 2*time.Second)
+		if !errors.Is(report.Err, os.ErrDeadlineExceeded) || report.Connected || report.Untracked == tracked || report.SYNsResent == 0 {
+			t.Errorf("tracked %v: %+v", tracked, report)
+		}
+	}
+}
+
+func TestListenersPortIsPassedOver(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	listen(t, ":61000")
+	listener, target := listen(t, "127.0.0.1:80")
+	sources := echo(listener)
+	newRig(t, Options{}).mustPass(t, Plan{Destination: target})
+	if source := <-sources; source.Port() != 61001 {
+		t.Errorf("connected from %v", source)
+	}
+}
+
+func TestPortRestIsNeverCutShort(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	_, target := listen(t, "127.0.0.1:80")
+	r := newRig(t, Options{SourcePorts: PortRange{61000, 61002}, PortRest: time.Hour})
+	for range 3 {
+		r.mustPass(t, Plan{Destination: target})
+	}
+	if report := r.run(Plan{Destination: target}, time.Second); !errors.Is(report.Err, ErrNoPorts) {
+		t.Errorf("%+v", report)
+	}
+}
+
+func TestBlockAvoidsOrHoldsTheEphemeralRange(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	lab := testlab.Current(t)
+	for ephemeral, want := range map[string]string{"32768 60999": "61000-62999", "32768 65535": "28000-29999", "1024 65535": "61000-61255"} {
+		lab.Sysctl(t, "net.ipv4.ip_local_port_range", ephemeral)
+		r := newRig(t, Options{})
+		if got := r.SourcePorts().String(); got != want {
+			t.Errorf("beside %s the block is %s, want %s", ephemeral, got, want)
+		}
+		r.Close()
+	}
+	lab.Sysctl(t, "net.ipv4.ip_local_port_range", "61000 61009")
+	_, target := listen(t, "127.0.0.1:80")
+	holder := newRig(t, Options{SourcePorts: PortRange{61000, 61009}})
+	if report := newRig(t, Options{KernelPorts: true}).run(Plan{Destination: target}, time.Second); !errors.Is(report.Err, ErrNoPorts) {
+		t.Errorf("the kernel picked a held port: %+v", report)
+	}
+	holder.mustPass(t, Plan{Destination: target})
+}
