@@ -1,10 +1,10 @@
 GO            ?= go
 TESTFLAGS     ?=
-SOAK          ?= 70s
+HOLD          ?= 70s
 LINT_VERSION  := v2.15.0
 GOLANGCI_LINT ?= bin/golangci-lint
 
-.PHONY: build demo test soak lint generate provision
+.PHONY: build demo test footprint lint generate provision
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/nolinger ./cmd/nolinger
@@ -18,8 +18,8 @@ test: provision
 	$(GO) test $(TESTFLAGS) -count=1 -p=1 ./test/...
 
 # Full-size runs against nginx. Needs root and an idle machine.
-soak: provision
-	$(GO) test ./test/acceptance -run='^$$' -bench=. -benchtime=1x -timeout=0 -soak=$(SOAK)
+footprint: provision
+	$(GO) test ./test/acceptance -run='^$$' -bench=. -benchtime=1x -timeout=0 -hold=$(HOLD)
 
 lint: provision $(GOLANGCI_LINT)
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "not formatted: $$files"; exit 1; }

@@ -116,7 +116,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 		})
 	}
 	running.Wait()
-	return errors.Join(append(errs, d.release())...)
+	return errors.Join(errors.Join(errs...), d.release())
 }
 
 func (d *Daemon) release() error {

@@ -107,7 +107,7 @@ func (s *shard) takeDue(now time.Time) (due *entry, next time.Time) {
 			heap.Pop(&s.queue)
 			return e, now
 		}
-		e.due = e.due.Add((now.Sub(e.due)/e.spec.Period + 1) * e.spec.Period)
+		e.due = e.due.Add(now.Sub(e.due).Truncate(e.spec.Period) + e.spec.Period)
 		heap.Fix(&s.queue, 0)
 	}
 	return nil, time.Time{}
@@ -143,10 +143,10 @@ func (s *shard) record(e *entry, result probe.Result) (_ Run, _ Event, recorded 
 	e.counts.add(result.Outcome)
 	if !e.tracker.Held() {
 		// The rate is fixed. After an overrun one run follows at once, and the others are lost.
-		periods := max(now.Sub(e.due)/e.spec.Period, 1)
-		run.Skipped = uint64(periods - 1)
+		gap := max(now.Sub(e.due).Truncate(e.spec.Period), e.spec.Period)
+		run.Skipped = uint64(gap/e.spec.Period - 1)
 		e.counts.Skipped += run.Skipped
-		e.due = e.due.Add(periods * e.spec.Period)
+		e.due = e.due.Add(gap)
 		heap.Push(&s.queue, e)
 	}
 	if e.group != nil && heldBack && !e.holdsGroupBack() {

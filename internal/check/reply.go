@@ -22,10 +22,7 @@ type reply struct {
 	endsAtClose bool
 }
 
-var (
-	incomplete = reply{step: socket.ReadMore}
-	unusual    = reply{step: socket.HandOver}
-)
+var unusual = reply{step: socket.HandOver}
 
 // framing is how a reply marks the end of its body.
 type framing struct {

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"errors"
 	"io"
 	"net"
 	"net/netip"
@@ -21,7 +22,7 @@ func TestTCPProbeIsACleanEmptyStream(t *testing.T) {
 	for _, spec.Host = range []string{"127.0.0.1", "localhost", "::ffff:127.0.0.1"} {
 		for _, spec.Close = range []probe.CloseMode{probe.Abort, probe.Graceful} {
 			expect(t, checker.Once(t.Context(), spec), probe.Success, probe.ReasonOK, probe.BlameNone)
-			if err := <-streams; err != io.EOF {
+			if err := <-streams; !errors.Is(err, io.EOF) {
 				t.Errorf("%s, %s: the server read %v", spec.Host, spec.Close, err)
 			}
 		}
