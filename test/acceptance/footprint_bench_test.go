@@ -10,7 +10,7 @@ import (
 )
 
 // The default outlasts TIME_WAIT, so anything that piles up has reached its level.
-var soakTime = flag.Duration("hold", 70*time.Second, "how long each benchmark probes")
+var holdTime = flag.Duration("hold", 70*time.Second, "how long each benchmark probes")
 
 const (
 	rateTolerance  = 0.02
@@ -20,7 +20,7 @@ const (
 func BenchmarkThousandTargets(b *testing.B) {
 	for _, protocol := range protocols {
 		b.Run(protocol, func(b *testing.B) {
-			hold(b, nginxLab(b), protocol, manyTargets, target)
+			sustain(b, nginxLab(b), protocol, manyTargets, target)
 		})
 	}
 }
@@ -30,22 +30,22 @@ func BenchmarkOneListenerScarcePorts(b *testing.B) {
 		b.Run(protocol, func(b *testing.B) {
 			lab := nginxLab(b)
 			limitEphemeralPorts(b, lab.Prober, scarce)
-			hold(b, lab, protocol, crowd, oneListener)
+			sustain(b, lab, protocol, crowd, oneListener)
 			b.ReportMetric(100*float64(expectKubeletRunsDry(b, lab))/crowd, "kubelet-way-%failed")
 		})
 	}
 }
 
-// hold probes for -hold with the default timeout, whatever b.N is. The rate is
+// sustain probes for -hold with the default timeout, whatever b.N is. The rate is
 // that of the SYNs which reach the target.
-func hold(b *testing.B, lab *testlab.Pair, protocol string, probes int, address func(int) string) {
+func sustain(b *testing.B, lab *testlab.Pair, protocol string, probes int, address func(int) string) {
 	syns := lab.Target.Count(b, "input", synsToPort80)
 	d := runProbes(b, lab.Prober, fleet(protocol, probes, 0, address)...)
 	d.awaitRuns(b, 1)
 
 	var peak footprint
 	first, start := syns.Packets(b), time.Now()
-	for left := *soakTime; left > 0; left = *soakTime - time.Since(start) {
+	for left := *holdTime; left > 0; left = *holdTime - time.Since(start) {
 		time.Sleep(min(left, 5*time.Second))
 		peak.observe(b, lab)
 	}
