@@ -63,8 +63,10 @@ func (e *entry) holdsGroupBack() bool {
 	return e.spec.Kind == probe.Startup && e.spec.Inactive == "" && e.tracker.State() != probe.Success
 }
 
+// waitsForStartup is never true of a probe that has run: a startup probe that is
+// added or edited later would freeze its state, and hide an outage.
 func (e *entry) waitsForStartup() bool {
-	return e.group != nil && e.group.starting > 0 && e.spec.Kind != probe.Startup
+	return e.last.Outcome == "" && e.group != nil && e.group.starting > 0 && e.spec.Kind != probe.Startup
 }
 
 // queue orders entries by when they are due.

@@ -225,3 +225,15 @@ func TestSlowSubscriberIsToldWhatItMissed(t *testing.T) {
 	d.events.publish(Event{})
 	same(t, "missed", (<-events).Missed, "5")
 }
+
+func TestEditedStartupProbeHidesNoOutage(t *testing.T) {
+	start, ready := every("start", 100*ms), every("ready", 200*ms)
+	start.Kind, start.Group, ready.Group = probe.Startup, "app", "app"
+	s := simulate(t, start, ready)
+	s.runUntil(time.Second)
+	s.always(probe.Failure)
+	start.Period = 300 * ms
+	s.apply(t, start, ready)
+	s.runUntil(2 * time.Second)
+	same(t, "state", s.status("ready").State, "failure")
+}

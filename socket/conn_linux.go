@@ -16,7 +16,8 @@ type conn struct {
 	raw     syscall.RawConn
 	mode    CloseMode
 	hasSent atomic.Bool
-	release func()
+	port    lease
+	ports   *portTable
 
 	mu     sync.Mutex
 	unread []byte // what the loop had already read
@@ -25,9 +26,10 @@ type conn struct {
 // newConn takes over fd and the port's lease, also when it fails.
 func newConn(fd int, port lease, ports *portTable, x *exchange) (net.Conn, error) {
 	c := &conn{
-		mode:    x.Close,
-		unread:  bytes.Clone(x.reply),
-		release: sync.OnceFunc(func() { ports.release(port, endClean, time.Now()) }),
+		mode:   x.Close,
+		unread: bytes.Clone(x.reply),
+		port:   port,
+		ports:  ports,
 	}
 	c.hasSent.Store(x.sent > 0)
 	file := os.NewFile(uintptr(fd), "tcp")
@@ -38,7 +40,7 @@ func newConn(fd int, port lease, ports *portTable, x *exchange) (net.Conn, error
 		c.raw, err = tcp.SyscallConn()
 	}
 	if err != nil {
-		c.release()
+		ports.release(port, endClean, time.Now())
 		return nil, err
 	}
 	return c, nil
@@ -62,10 +64,16 @@ func (c *conn) Write(data []byte) (int, error) {
 
 func (c *conn) Close() error {
 	// Control fails on a closed connection, and Close below then says so.
-	_ = c.raw.Control(func(fd uintptr) { beforeClose(int(fd), c.mode, c.hasSent.Load()) })
+	how := endClean
+	_ = c.raw.Control(func(fd uintptr) {
+		if c.mode == Graceful && !peerHasClosed(int(fd)) {
+			how = endForgotten // its rest gives the peer time to close
+		}
+		beforeClose(int(fd), c.mode, c.hasSent.Load())
+	})
 	err := c.Conn.Close()
 	if err == nil {
-		c.release()
+		c.ports.release(c.port, how, time.Now())
 	}
 	return err
 }

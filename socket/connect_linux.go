@@ -23,6 +23,8 @@ type exchange struct {
 	report Report
 	// keepOpen hands the connection over as soon as it is made.
 	keepOpen bool
+	// closing marks the tail of a graceful exchange, which only waits for the peer's FIN.
+	closing bool
 
 	first, hedge *rawSocket // while connecting
 	mayHedge     bool
@@ -101,7 +103,7 @@ func (l *Loop) launch(x *exchange, hedge bool, now time.Time) (*rawSocket, error
 }
 
 func (l *Loop) connectFrom(port lease, x *exchange) (*rawSocket, error) {
-	s, err := l.pool.get(poolKey{port.port, x.Destination.Addr().Is6()})
+	s, err := l.pool.get(poolKey{port.port, x.Destination.Addr().Is6(), x.Destination.Addr().Zone()})
 	if err != nil {
 		return nil, err
 	}
@@ -179,7 +181,12 @@ func (l *Loop) legFailed(s *rawSocket, errno unix.Errno) {
 // reports whether conntrack is known to have had none.
 func (l *Loop) abandon(s *rawSocket, how ending) (untracked bool) {
 	source, destination, port := localAddress(s.fd), s.exchange.Destination, s.lease
-	l.pool.put(s) // first, or its reset would be tracked anew
+	// The socket goes first, or its reset would be tracked anew.
+	if port.index < pooledAfterFault {
+		l.pool.put(s)
+	} else {
+		l.pool.discard(s)
+	}
 	found, err := l.dialer.forget(source, destination)
 	if err != nil {
 		how = endStale

@@ -175,3 +175,47 @@ func TestBlockAvoidsOrHoldsTheEphemeralRange(t *testing.T) {
 	}
 	holder.mustPass(t, Plan{Destination: target})
 }
+
+func TestLinkLocalProbeSpoilsNoOther(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	lab, r := testlab.NewPair(t), newRig(t, Options{})
+	lab.Prober.Run(t, "ip", "address", "add", "fe80::1/64", "dev", testlab.Link, "nodad")
+	lab.Target.Run(t, "ip", "address", "add", "fe80::2/64", "dev", testlab.Link, "nodad")
+	lab.Target.Listen(t, ":80")
+	_, local := listen(t, "[::1]:80")
+	r.mustPass(t, Plan{Destination: netip.MustParseAddrPort("[fe80::2%" + testlab.Link + "]:80")})
+	if r.mustPass(t, Plan{Destination: local}).Retried {
+		t.Error("the first port was spoiled")
+	}
+}
+
+func TestGracefulNeverNeedsAReset(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	lab, r := testlab.NewPair(t), newRig(t, Options{})
+	lab.Target.Listen(t, ":80") // never accepts, so never closes
+	resets := lab.Prober.Count(t, "output", "tcp flags & rst == rst")
+	for range 10 {
+		r.mustPass(t, Plan{Destination: target4, Close: Graceful})
+		time.Sleep(10 * time.Millisecond)
+	}
+	if n := resets.Packets(t); n > 0 {
+		t.Errorf("%d resets", n)
+	}
+}
+
+func TestDeadTargetHoardsNoSockets(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	r, before := newRig(t, Options{}), openSockets()
+	for range 200 {
+		r.run(Plan{Destination: netip.MustParseAddrPort("127.0.0.1:9")}, testlab.Patience)
+	}
+	if kept := openSockets() - before; kept > pooledAfterFault {
+		t.Errorf("%d sockets are kept", kept)
+	}
+}

@@ -11,6 +11,9 @@ import (
 const (
 	// maxIdle bounds the sockets that a burst leaves in a loop's pool.
 	maxIdle = 1024
+	// pooledAfterFault is how many ports of a ring keep their socket after a bad
+	// attempt. A dead target walks through many more, and would hoard descriptors.
+	pooledAfterFault = 8
 	// trimInterval is how often idle sockets are looked at. One that was unused
 	// for a whole interval is closed.
 	trimInterval = 30 * time.Second
@@ -32,6 +35,8 @@ type rawSocket struct {
 type poolKey struct {
 	port uint16
 	ipv6 bool
+	// zone is there because a link-local connect ties its socket to the device for good.
+	zone string
 }
 
 // socketPool keeps sockets open, bound and in an epoll set between exchanges.

@@ -24,7 +24,7 @@ type ending uint8
 const (
 	endClean     ending = iota // connected and closed, or never sent from
 	endRefused                 // refused, and its entry is gone: as good as new
-	endForgotten               // unanswered, and its entry is gone
+	endForgotten               // unanswered and its entry is gone, or half closed
 	endStale                   // unanswered or refused, and its entry may remain
 	endOccupied                // another socket holds the same tuple
 	endListener                // someone listens on the port

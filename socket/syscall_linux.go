@@ -176,6 +176,12 @@ func retransmissions(fd int) int {
 	return int(info.Total_retrans)
 }
 
+func peerHasClosed(fd int) bool {
+	state := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}
+	_, err := unix.Poll(state, 0)
+	return err == nil && state[0].Revents != 0
+}
+
 // readyEvents returns the events that are ready now. Without a timeout
 // epoll_pwait is never interrupted, and cannot fail on an open set.
 func readyEvents(epoll int, events []unix.EpollEvent) []unix.EpollEvent {

@@ -25,6 +25,11 @@ func (l *Loop) advance(s *rawSocket, events uint32) {
 // talk moves a connected exchange on as far as it can go without waiting.
 func (l *Loop) talk(x *exchange, events uint32) {
 	switch {
+	case x.closing:
+		if events&(unix.EPOLLERR|unix.EPOLLHUP) != 0 {
+			l.finish(x, nil)
+		}
+		return
 	case x.keepOpen:
 		l.handOver(x)
 		return
@@ -115,10 +120,8 @@ func (l *Loop) finish(x *exchange, err error) {
 			}
 		}
 	}
-	if x.winner != nil && timedOut && x.Close != Graceful {
-		l.abandon(x.winner, endForgotten)
-	} else if x.winner != nil {
-		l.hangUp(x, now)
+	if x.winner != nil {
+		l.hangUp(x, timedOut, now)
 	}
 	if x.reply != nil {
 		l.buffers = append(l.buffers, x.reply[:0])
@@ -126,19 +129,35 @@ func (l *Loop) finish(x *exchange, err error) {
 	handler, report := x.Handler, x.report
 	*x = exchange{}
 	l.spare = append(l.spare, x)
-	handler.Done(report)
+	if handler != nil {
+		handler.Done(report)
+	}
 }
 
 // hangUp ends a connection in its close mode.
-func (l *Loop) hangUp(x *exchange, now time.Time) {
-	s, port := x.winner, x.winner.lease
-	beforeClose(s.fd, x.Close, x.sent > 0)
-	if x.Close == Graceful {
+func (l *Loop) hangUp(x *exchange, timedOut bool, now time.Time) {
+	switch s, port := x.winner, x.winner.lease; {
+	case x.closing:
+		beforeClose(s.fd, Graceful, true)
 		l.pool.discard(s)
-	} else {
+		if timedOut {
+			l.dialer.ports.release(port, endStale, now)
+		} else {
+			l.dialer.ports.release(port, endClean, now)
+		}
+	case x.Close == Graceful:
+		// Only a reset could clear a half-closed tuple, so the port stays taken until the peer closes too.
+		sendFIN(s.fd)
+		tail := l.newExchange(Plan{Deadline: now.Add(uncleanRest)})
+		tail.closing, tail.winner, tail.wakeAt, s.exchange = true, s, tail.Deadline, tail
+		heap.Push(&l.active, tail)
+	case timedOut:
+		l.abandon(s, endForgotten)
+	default:
+		beforeClose(s.fd, x.Close, x.sent > 0)
 		l.pool.put(s)
+		l.dialer.ports.release(port, endClean, now)
 	}
-	l.dialer.ports.release(port, endClean, now)
 }
 
 // beforeClose prepares a socket with linger 0 for its close mode.

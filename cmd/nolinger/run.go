@@ -153,5 +153,8 @@ func (l *fileLoader) apply(set files.Set) {
 	errs := countErrors(set.Problems)
 	l.series.SetConfigErrors(errs)
 	l.logger.Info("probe files loaded", "probes", len(set.Probes), "errors", errs)
-	l.loaded.Store(true)
+	// A rollout must not proceed on a daemon whose files gave it nothing but errors.
+	if errs == 0 || len(set.Probes) > 0 {
+		l.loaded.Store(true)
+	}
 }

@@ -2,6 +2,7 @@ package check
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -107,6 +108,7 @@ func runHTTP(ctx context.Context, spec *probe.Spec, dials *dials) Attempt {
 func newTransport(dials *dials) *http.Transport {
 	return &http.Transport{
 		DialContext:        func(_ context.Context, _, address string) (net.Conn, error) { return dials.dial(address) },
+		TLSClientConfig:    &tls.Config{InsecureSkipVerify: true},
 		DisableKeepAlives:  true,
 		DisableCompression: true,
 	}
