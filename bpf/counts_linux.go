@@ -51,6 +51,8 @@ func (c *accountingCounts) export() Counts {
 // Totals returns the counts of the set's own namespace since [Load]. Neither
 // overflow nor ageing touches them.
 func (s *Set) Totals() (Counts, error) {
+	s.closing.RLock()
+	defer s.closing.RUnlock()
 	totals, err := s.sumCPUs()
 	return totals.Home.export(), err
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"sync"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/btf"
@@ -22,9 +23,11 @@ const (
 	Entries  Program = "conntrack_entries" // Linux 6.4; also needs CAP_NET_ADMIN
 )
 
-// Set is the loaded programs and their maps. It is not safe for concurrent use.
+// Set is the loaded programs and their maps. Only [Set.Totals] may be called
+// while another method runs.
 type Set struct {
 	namespace uint64
+	closing   sync.RWMutex // keeps Close from freeing a map under Totals
 	maps      accountingMaps
 	census    *link.Iter
 	links     []link.Link
@@ -164,6 +167,8 @@ func (s *Set) Missing(program Program) error { return s.missing[program] }
 
 // Close detaches the programs and frees the maps. A second call is harmless.
 func (s *Set) Close() error {
+	s.closing.Lock()
+	defer s.closing.Unlock()
 	err := closeAll(s.links)
 	s.links = nil
 	return errors.Join(err, s.maps.Close())

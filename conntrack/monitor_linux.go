@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nolinger/nolinger/bpf"
@@ -18,6 +19,9 @@ type Monitor struct {
 	ownPorts [2]uint16
 	logger   *slog.Logger
 	control  control
+	paths    dataPaths
+	// counting is the programs while they count connects, for use without mu.
+	counting atomic.Pointer[bpf.Set]
 
 	mu          sync.Mutex // guards what follows; held during a census
 	source      Accounting // Off once closed
@@ -79,6 +83,9 @@ func (m *Monitor) loadPrograms() error {
 		return nil
 	}
 	m.source, m.programs = EBPF, programs
+	if m.has(bpf.Connects) {
+		m.counting.Store(programs)
+	}
 	m.available("connects and failed port allocations", programs.Missing(bpf.Connects))
 	m.available("new conntrack entries", programs.Missing(bpf.Entries))
 	return nil
@@ -138,6 +145,7 @@ func (m *Monitor) Close() error {
 	err := m.control.close()
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.counting.Store(nil)
 	if m.programs != nil {
 		err = errors.Join(err, m.programs.Close())
 	}

@@ -73,9 +73,9 @@ func (m *Monitor) recountEntries() {
 
 func (m *Monitor) fillTable(table *Table) {
 	var err error
-	table.Entries, err = readNetfilterSysctl("nf_conntrack_count")
+	table.Entries, err = readSysctl("netfilter/nf_conntrack_count")
 	if m.available("the size of the conntrack table", err) {
-		table.Max, err = readNetfilterSysctl("nf_conntrack_max")
+		table.Max, err = readSysctl("netfilter/nf_conntrack_max")
 		m.available("the limit of the conntrack table", err)
 	}
 	if !m.canDump {

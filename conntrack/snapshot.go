@@ -12,6 +12,7 @@ const (
 	Warning  Verdict = "warning"  // at least 70% full
 	Critical Verdict = "critical" // at least 90% full
 	Unknown  Verdict = "unknown"  // accounting is off, or sockets cannot be listed
+	Info     Verdict = "info"     // a severity of findings only
 )
 
 const (
@@ -27,8 +28,37 @@ type Snapshot struct {
 	Ports     Ports      `json:"ports"`
 	Conntrack Table      `json:"conntrack"`
 	Own       Own        `json:"own"`
+	// Consumers is the 32 heaviest at most, of all namespaces, heaviest first.
 	Consumers []Consumer `json:"consumers"`
-	Findings  []Finding  `json:"findings"`
+	// Namespaces is the 16 busiest other network namespaces at most.
+	Namespaces []Namespace `json:"namespaces"`
+	// DataPaths is what [Monitor.DataPaths] returns.
+	DataPaths []string `json:"data_paths"`
+	// Programs says of each eBPF program whether it is attached.
+	Programs map[string]bool `json:"programs"`
+	Overflow Overflow        `json:"overflow"`
+	// Findings has the gravest first.
+	Findings []Finding `json:"findings"`
+}
+
+// Counters is the figures of the monitor's own namespace that cost only
+// microseconds to read. A nil figure is unavailable.
+type Counters struct{ Entries, Max, Drops, AllocationFailures *uint64 }
+
+// Overflow counts the keys that full eBPF maps have lost since Open.
+type Overflow struct {
+	Destinations *uint64 `json:"destinations"`
+	Consumers    *uint64 `json:"consumers"`
+}
+
+// Namespace is another network namespace, such as a pod's. It has ephemeral
+// ports of its own.
+type Namespace struct {
+	// ID is the inode number that lsns and /proc/PID/ns/net show.
+	ID uint64 `json:"id"`
+	// Destinations and Consumers are the 8 fullest and heaviest at most.
+	Destinations []Destination `json:"destinations"`
+	Consumers    []Consumer    `json:"consumers"`
 }
 
 // Ports is the use of ephemeral TCP ports. Counters start at Open.
@@ -65,6 +95,9 @@ type Table struct {
 	Drops               *uint64  `json:"drops"`
 	NewEntries          *uint64  `json:"new_entries"`
 	SecondsToExhaustion *float64 `json:"seconds_to_exhaustion"`
+	// States counts the unexpired entries of the last dump: TCP by state, such
+	// as "time_wait", and the rest as "udp", "icmp" or "other". Nil if unavailable.
+	States map[string]uint64 `json:"states"`
 }
 
 // Own is the footprint of Options.OwnPorts.
@@ -75,17 +108,29 @@ type Own struct {
 	ConntrackEntries *uint64 `json:"conntrack_entries"`
 }
 
-// Consumer is the processes of one name in one cgroup.
+// Consumer is the processes of one name in one cgroup and network namespace.
+// Name and Cgroup hold printable text only.
 type Consumer struct {
-	Name               string `json:"name"`
-	Cgroup             string `json:"cgroup"`
-	Pod                string `json:"pod"`
-	Connects           uint64 `json:"connects"`
-	AllocationFailures uint64 `json:"allocation_failures"`
+	Name string `json:"name"`
+	// Cgroup is the path in the cgroup v2 tree, or empty if it was not found.
+	Cgroup string `json:"cgroup"`
+	// Pod is the pod's UID, if Cgroup shows one.
+	Pod string `json:"pod"`
+	// Namespace is as [Namespace.ID]. OwnNamespace says that it is the monitor's.
+	Namespace    uint64 `json:"network_namespace"`
+	OwnNamespace bool   `json:"own_namespace"`
+	// Destination is where it holds the most ports, or else connects most.
+	Destination        netip.AddrPort `json:"destination"`
+	Connects           uint64         `json:"connects"`
+	AllocationFailures uint64         `json:"allocation_failures"`
+	// HeldPorts is the ephemeral ports that its connects since Open still hold.
+	HeldPorts  *uint64 `json:"held_ports"`
+	NewEntries *uint64 `json:"new_conntrack_entries"`
 }
 
 // Finding is something for an operator to put right.
 type Finding struct {
+	// Severity is Critical, Warning, or Info for one that leaves the verdict alone.
 	Severity Verdict `json:"severity"`
 	Message  string  `json:"message"`
 	Fix      string  `json:"fix"`
@@ -93,11 +138,14 @@ type Finding struct {
 
 func emptySnapshot(source Accounting) Snapshot {
 	return Snapshot{
-		Source:    source,
-		Verdict:   Unknown,
-		Ports:     Ports{Destinations: []Destination{}},
-		Consumers: []Consumer{},
-		Findings:  []Finding{},
+		Source:     source,
+		Verdict:    Unknown,
+		Ports:      Ports{Destinations: []Destination{}},
+		Consumers:  []Consumer{},
+		Namespaces: []Namespace{},
+		DataPaths:  []string{},
+		Programs:   map[string]bool{},
+		Findings:   []Finding{},
 	}
 }
 

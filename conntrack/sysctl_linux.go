@@ -19,8 +19,9 @@ func readEphemeralPorts() (*ephemeralPorts, error) {
 	return parseEphemeralPorts(string(portRange), string(reserved))
 }
 
-func readNetfilterSysctl(name string) (*uint64, error) {
-	text, err := os.ReadFile("/proc/sys/net/netfilter/" + name)
+// readSysctl reads a number under /proc/sys/net.
+func readSysctl(name string) (*uint64, error) {
+	text, err := os.ReadFile("/proc/sys/net/" + name)
 	if err != nil {
 		return nil, err
 	}
