@@ -24,7 +24,7 @@ type Options struct {
 	// MaxUnknown is how long a probe may give only unknown results before its
 	// state turns unknown too. Zero means a minute.
 	MaxUnknown time.Duration
-	// Logger gets changes of state. Nil discards them.
+	// Logger gets changes of state and incidents. Nil discards them.
 	Logger *slog.Logger
 	// Observe, if set, is called after every run, on the loops that run the
 	// probes. It must be quick, and safe for concurrent use.
@@ -48,17 +48,19 @@ type Daemon struct {
 	dialer  *socket.Dialer
 	checker *check.Checker
 	node    *conntrack.Monitor
+	guard   *guard
 	shards  []*shard
 	loops   []*socket.Loop
 	events  broadcast
 	catalog catalog
+	stopped chan struct{}
 }
 
 // New takes the daemon's ports and starts its accounting. Probes run once [Daemon.Run] is called.
 func New(options Options) (*Daemon, error) {
 	options.MaxUnknown = cmp.Or(options.MaxUnknown, time.Minute)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	d := &Daemon{options: options}
+	d := &Daemon{options: options, stopped: make(chan struct{})}
 	// The monitor needs the dialer's block, and nothing is dialled before both exist.
 	options.Socket.Forget = func(source, destination netip.AddrPort) (bool, error) {
 		return d.node.Forget(source, destination)
@@ -77,6 +79,8 @@ func New(options Options) (*Daemon, error) {
 		return nil, errors.Join(err, d.dialer.Close())
 	}
 	d.checker = check.New(d.dialer)
+	d.guard = newGuard(d.node, options, d.dialer.SetCaution, d.events.publish)
+	d.guard.look(time.Now())
 	loop, err := d.dialer.NewLoop()
 	if err != nil {
 		return nil, errors.Join(err, d.release())
@@ -90,6 +94,7 @@ func (d *Daemon) newShard(loop *socket.Loop) *shard {
 	return &shard{
 		maxUnknown: d.options.MaxUnknown,
 		clock:      time.Now,
+		guard:      d.guard,
 		observe:    d.options.Observe,
 		publish:    d.events.publish,
 		wake:       func() { loop.Post(func() {}) },
@@ -102,11 +107,14 @@ func (d *Daemon) newShard(loop *socket.Loop) *shard {
 // Run probes until ctx ends, and then releases the daemon. Call it once.
 func (d *Daemon) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
+	defer close(d.stopped)
 	defer stop()
 	var running sync.WaitGroup
 	changes := d.Subscribe(ctx)
 	running.Go(func() { logEvents(d.options.Logger, changes) })
 	running.Go(func() { d.node.Run(ctx) })
+	running.Go(func() { d.guard.watch(ctx) })
+	running.Go(func() { d.guard.reportIncidents(ctx) })
 	errs := make([]error, len(d.shards))
 	for i, s := range d.shards {
 		s.stopping = ctx.Done()
@@ -125,7 +133,49 @@ func (d *Daemon) release() error {
 }
 
 // Node returns the node's headroom.
-func (d *Daemon) Node() conntrack.Snapshot { return d.node.Snapshot() }
+func (d *Daemon) Node() conntrack.Snapshot {
+	snapshot := d.node.Snapshot()
+	if d.guard.pressed.Load() {
+		snapshot.Findings = append(snapshot.Findings, conntrack.Finding{
+			Severity: conntrack.Warning,
+			Message:  holdingBack,
+			Fix:      "Free conntrack entries, or raise net.netfilter.nf_conntrack_max. Full rate returns by itself under 80%.",
+		})
+	}
+	return snapshot
+}
+
+// HoldingBack reports that the conntrack table is nearly full, so that the
+// daemon avoids new entries and slows the sub-second probes that would make them.
+func (d *Daemon) HoldingBack() bool { return d.guard.pressed.Load() }
+
+// Check runs spec once, now, and waits for its result. The run is judged like
+// any other, but counts in no state. [Daemon.Run] must be running.
+func (d *Daemon) Check(ctx context.Context, spec probe.Spec) (probe.Result, error) {
+	spec = spec.WithDefaults()
+	if err := spec.Validate(); err != nil {
+		return probe.Result{}, err
+	}
+	if why := check.Inactive(&spec); why != "" {
+		return probe.Result{}, errors.New(why)
+	}
+	results := make(chan probe.Result, 1)
+	spec.InitialDelay, spec.Group = 0, ""
+	e := newEntry(spec)
+	e.once = results
+	d.shards[0].add([]*entry{e})
+	select {
+	case result := <-results:
+		if result.Blame == probe.BlameNode {
+			result.Evidence = d.guard.gather(0, result.Reason)
+		}
+		return result, nil
+	case <-ctx.Done():
+		return probe.Result{}, ctx.Err()
+	case <-d.stopped:
+		return probe.Result{}, errors.New("the daemon has stopped")
+	}
+}
 
 // Ping returns nil once every probe loop has turned.
 func (d *Daemon) Ping(ctx context.Context) error {

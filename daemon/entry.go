@@ -14,6 +14,8 @@ type entry struct {
 	spec  probe.Spec
 	shard *shard
 	check starter
+	// once, if set, gets the result of the entry's only run, which is not recorded.
+	once chan<- probe.Result
 	// unclaimed belongs to the catalog: the Apply in progress has not met this spec.
 	unclaimed bool
 
@@ -26,6 +28,10 @@ type entry struct {
 	tracker    probe.Tracker
 	last       probe.Result
 	counts     Counts
+	// stalledBefore is the shard's total of lost time when the current run began.
+	stalledBefore time.Duration
+	// incident is the last one that a run belonged to.
+	incident *incident
 }
 
 func newEntry(spec probe.Spec) *entry {
@@ -37,7 +43,11 @@ func newEntry(spec probe.Spec) *entry {
 func (e *entry) status() Status {
 	e.shard.mu.Lock()
 	defer e.shard.mu.Unlock()
-	return Status{Spec: &e.spec, State: e.tracker.State(), Last: e.last, Counts: e.counts}
+	status := Status{Spec: &e.spec, State: e.tracker.State(), Last: e.last, Counts: e.counts}
+	if e.last.Blame == probe.BlameNode && e.incident != nil {
+		status.Last.Evidence = e.incident.evidence.Load() // it is gathered after the first result
+	}
+	return status
 }
 
 func (c *Counts) add(outcome probe.Outcome) {

@@ -11,8 +11,10 @@ import (
 // eventBacklog is how far a subscriber may fall behind before it misses events.
 const eventBacklog = 1024
 
-// An Event is a change of a probe's state.
+// An Event is a change of a probe's state, or a new incident.
 type Event struct {
+	// Incident is set for a new incident; then Spec is nil.
+	Incident *Incident
 	// Spec must not be changed.
 	Spec            *probe.Spec
 	Previous, State probe.Outcome
@@ -64,15 +66,17 @@ func (b *broadcast) publish(event Event) {
 // logEvents runs off the loops, so a blocked log delays no probe.
 func logEvents(logger *slog.Logger, events <-chan Event) {
 	for event := range events {
+		if event.Missed > 0 {
+			logger.Warn("state changes came too fast to log", "missed", event.Missed)
+		}
 		level := slog.LevelWarn
 		switch {
+		case event.Incident != nil:
+			continue // it is logged where it cannot be missed
 		case event.State == probe.Success && event.Previous == probe.Unknown:
 			level = slog.LevelDebug // or each start would log every probe
 		case event.State == probe.Success:
 			level = slog.LevelInfo
-		}
-		if event.Missed > 0 {
-			logger.Warn("state changes came too fast to log", "missed", event.Missed)
 		}
 		logger.Log(context.Background(), level, "probe state changed", "probe", event.Spec.Name, "state", event.State,
 			"previous", event.Previous, "reason", event.Result.Reason, "blame", event.Result.Blame, "message", event.Result.Message)

@@ -15,6 +15,7 @@ type shard struct {
 	maxUnknown time.Duration
 	clock      func() time.Time
 	prepare    func(spec *probe.Spec, done func(check.Attempt)) starter
+	guard      *guard
 	observe    func(Run)
 	publish    func(Event)
 	wake       func()
@@ -23,6 +24,7 @@ type shard struct {
 	mu     sync.Mutex
 	queue  queue
 	groups map[string]*group
+	stalls stallMeter
 }
 
 // add schedules new entries, spreading those of each period over it.
@@ -98,19 +100,22 @@ func (s *shard) tick(now time.Time) time.Time {
 func (s *shard) takeDue(now time.Time) (due *entry, next time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	stalled := s.stalls.reached(now)
 	for len(s.queue) > 0 {
 		e := s.queue[0]
 		if e.due.After(now) {
-			return nil, e.due
+			return nil, s.stalls.sleepUntil(e.due, now)
 		}
 		if !e.waitsForStartup() {
 			heap.Pop(&s.queue)
-			return e, now
+			e.stalledBefore = stalled
+			s.stalls.running++
+			return e, s.stalls.sleepUntil(now, now)
 		}
 		e.due = e.due.Add(now.Sub(e.due).Truncate(e.spec.Period) + e.spec.Period)
 		heap.Fix(&s.queue, 0)
 	}
-	return nil, time.Time{}
+	return nil, s.stalls.sleepUntil(time.Time{}, now)
 }
 
 // complete records a run and schedules the next.
@@ -120,7 +125,16 @@ func (s *shard) complete(e *entry, attempt check.Attempt) {
 		return // our own shutdown cut it short
 	default:
 	}
-	run, event, recorded := s.record(e, attempt.Result)
+	s.mu.Lock()
+	s.stalls.running--
+	lost := s.stalls.reached(attempt.Time.Add(attempt.Duration)) - e.stalledBefore
+	s.mu.Unlock()
+	result := s.guard.judge(attempt, e.spec.Timeout, lost)
+	if e.once != nil {
+		e.once <- result
+		return
+	}
+	run, event, recorded := s.record(e, result)
 	if recorded && s.observe != nil {
 		s.observe(run)
 	}
@@ -136,6 +150,10 @@ func (s *shard) record(e *entry, result probe.Result) (_ Run, _ Event, recorded 
 		return Run{}, Event{}, false
 	}
 	now := result.Time.Add(result.Duration)
+	if result.Blame == probe.BlameNode {
+		e.incident = s.guard.incidents.count(e.spec.Name, e.incident, result)
+		result.Evidence = e.incident.evidence.Load()
+	}
 	run := Run{Spec: &e.spec, Result: result, Lag: result.Time.Sub(e.due)}
 	previous, heldBack := e.tracker.State(), e.holdsGroupBack()
 	e.tracker.Record(result, s.maxUnknown)
@@ -146,7 +164,7 @@ func (s *shard) record(e *entry, result probe.Result) (_ Run, _ Event, recorded 
 		gap := max(now.Sub(e.due).Truncate(e.spec.Period), e.spec.Period)
 		run.Skipped = uint64(gap/e.spec.Period - 1)
 		e.counts.Skipped += run.Skipped
-		e.due = e.due.Add(gap)
+		e.due = e.due.Add(max(gap, s.guard.leastGap(&e.spec, result)))
 		heap.Push(&s.queue, e)
 	}
 	if e.group != nil && heldBack && !e.holdsGroupBack() {

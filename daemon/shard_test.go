@@ -2,12 +2,14 @@ package daemon
 
 import (
 	"fmt"
+	"log/slog"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/nolinger/nolinger/internal/check"
 	"github.com/nolinger/nolinger/probe"
+	"github.com/nolinger/nolinger/socket"
 )
 
 const ms = time.Millisecond
@@ -16,6 +18,7 @@ const ms = time.Millisecond
 type simulation struct {
 	*Daemon
 	shard      *shard
+	node       fakeNode
 	began, now time.Time
 	// answer scripts the targets: what a probe's next run gives, and how long it takes.
 	answer  func(name string) (check.Attempt, time.Duration)
@@ -43,6 +46,7 @@ func simulate(t *testing.T, specs ...probe.Spec) *simulation {
 	s.always(probe.Success)
 	s.shard = &shard{
 		maxUnknown: time.Second,
+		guard:      newGuard(&s.node, Options{Logger: slog.New(slog.DiscardHandler)}, func(socket.Caution) {}, func(Event) {}),
 		clock:      func() time.Time { return s.now },
 		wake:       func() {},
 		publish: func(e Event) {
@@ -57,7 +61,7 @@ func simulate(t *testing.T, specs ...probe.Spec) *simulation {
 			})
 		},
 	}
-	s.Daemon = &Daemon{shards: []*shard{s.shard}}
+	s.Daemon = &Daemon{guard: s.shard.guard, shards: []*shard{s.shard}}
 	s.apply(t, specs...)
 	return s
 }

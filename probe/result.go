@@ -78,6 +78,29 @@ type Result struct {
 	Connect time.Duration
 	// Response is the time from the request to the end of the reply; zero if there was none.
 	Response time.Duration
+	// Evidence is set if the node is to blame. Results share it, so it must not be changed.
+	Evidence *Evidence
+}
+
+// Evidence is how the node stood when it was at fault.
+type Evidence struct {
+	// Incident is the number of the incident that the result belongs to, if any.
+	Incident uint64 `json:"incident,omitempty"`
+	// Figures holds those that could be read, such as conntrack_entries and conntrack_max.
+	Figures map[string]float64 `json:"figures"`
+	// Destination is the address with the most ports in use, if there was one.
+	Destination string `json:"destination,omitempty"`
+	// Consumers are the processes that used the most.
+	Consumers []Consumer `json:"consumers"`
+}
+
+// Consumer is the processes of one name in one cgroup.
+type Consumer struct {
+	Name               string `json:"name"`
+	Cgroup             string `json:"cgroup"`
+	Pod                string `json:"pod"`
+	Connects           uint64 `json:"connects"`
+	AllocationFailures uint64 `json:"allocation_failures"`
 }
 
 // MarshalJSON gives the form that the API and `check --json` print, with times in seconds.
@@ -91,8 +114,9 @@ func (r Result) MarshalJSON() ([]byte, error) {
 		Connect  float64   `json:"connect_seconds,omitzero"`
 		Response float64   `json:"response_seconds,omitzero"`
 		Time     time.Time `json:"time"`
+		Evidence *Evidence `json:"evidence,omitempty"`
 	}{
 		r.Outcome, r.Reason, r.Blame, r.Message,
-		r.Duration.Seconds(), r.Connect.Seconds(), r.Response.Seconds(), r.Time.UTC(),
+		r.Duration.Seconds(), r.Connect.Seconds(), r.Response.Seconds(), r.Time.UTC(), r.Evidence,
 	})
 }

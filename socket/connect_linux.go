@@ -126,9 +126,17 @@ func (l *Loop) launchHedge(x *exchange, now time.Time) {
 	x.mayHedge = false
 	x.wakeAt = x.Deadline
 	heap.Fix(&l.active, x.heapIndex)
-	if hedge, err := l.launch(x, true, now); err == nil {
+	replaces := x.first != nil && l.dialer.ports.isFrugal()
+	if replaces {
+		x.report.Untracked = l.abandon(x.first, endForgotten)
+		x.first = nil
+	}
+	hedge, err := l.launch(x, true, now)
+	if err == nil {
 		x.hedge = hedge
 		x.report.SYNsResent++
+	} else if replaces {
+		l.finish(x, err)
 	}
 }
 
@@ -147,7 +155,7 @@ func (l *Loop) settle(s *rawSocket, events uint32) {
 		l.legFailed(s, unix.ECONNREFUSED)
 		return
 	}
-	x.report.Connected, x.report.Retried = true, s == x.hedge
+	x.report.Connected, x.report.Retried, x.report.Untracked = true, s == x.hedge, false
 	x.report.Connect = time.Since(x.startedAt)
 	loser := x.hedge
 	if s == x.hedge {

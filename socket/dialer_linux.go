@@ -71,6 +71,15 @@ func (d *Dialer) SourcePorts() PortRange {
 	return d.ports.block
 }
 
+// SetCaution applies to ports from their next use. It does nothing if the kernel picks them.
+func (d *Dialer) SetCaution(caution Caution) {
+	if d.ports != nil {
+		d.ports.mu.Lock()
+		defer d.ports.mu.Unlock()
+		d.ports.caution = caution
+	}
+}
+
 // DialContext connects as [net.Dialer.DialContext] does, for the networks tcp,
 // tcp4 and tcp6. The connection closes with [Abort].
 func (d *Dialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {

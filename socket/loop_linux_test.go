@@ -219,3 +219,19 @@ func TestDeadTargetHoardsNoSockets(t *testing.T) {
 		t.Errorf("%d sockets are kept", kept)
 	}
 }
+
+func TestFrugalHedgeReplacesTheFirstConnect(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	lab := testlab.NewPair(t)
+	lab.Target.Nft(t, "table inet hole { chain in { type filter hook input priority 0; tcp dport 80 drop; }; }")
+	r := newRig(t, Options{})
+	r.SetCaution(Caution{Frugal: true})
+	hedges := lab.Target.Count(t, "input", "tcp sport 61001")
+	go r.run(Plan{Destination: target4}, time.Hour)
+	testlab.Eventually(t, "the hedge", func() bool { return hedges.Packets(t) > 0 })
+	if connecting := lab.Prober.Sockets(t, "state", "syn-sent"); len(connecting) != 1 {
+		t.Errorf("connecting: %v", connecting)
+	}
+}

@@ -29,6 +29,16 @@ type Options struct {
 	Forget func(source, destination netip.AddrPort) (found bool, err error)
 }
 
+// Caution is what a [Dialer] may be told about the node while it runs.
+type Caution struct {
+	// Rest is how long a port is avoided after use, where quick reuse is risky.
+	// Unlike [Options.PortRest], it yields if no other port is free.
+	Rest time.Duration
+	// Frugal says that conntrack is nearly full. Rest is then ignored, and a
+	// second connect replaces the first instead of joining it.
+	Frugal bool
+}
+
 // CloseMode is how a connection ends.
 type CloseMode uint8
 

@@ -48,6 +48,8 @@ type Report struct {
 	Err error
 	// Conn is the open connection, if one was asked for. The receiver closes it.
 	Conn net.Conn
+	// Destination is the address that was dialled, if it came to that.
+	Destination netip.AddrPort
 	// Connected tells whether the handshake completed.
 	Connected bool
 	// Retried tells that the first port failed, and a second one connected.

@@ -68,6 +68,7 @@ type portTable struct {
 	rings       map[netip.AddrPort]*ring
 	barredUntil []time.Duration // by port, for all destinations
 	sweptAt     time.Duration
+	caution     Caution
 }
 
 func newPortTable(block PortRange, rest time.Duration, now time.Time) *portTable {
@@ -149,6 +150,12 @@ func (t *portTable) ringFor(destination netip.AddrPort, now time.Duration) *ring
 	return r
 }
 
+func (t *portTable) isFrugal() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.caution.Frugal
+}
+
 // release ends a lease. It does nothing for the zero lease.
 func (t *portTable) release(l lease, how ending, at time.Time) {
 	if l.ring == nil {
@@ -170,6 +177,9 @@ func (t *portTable) release(l lease, how ending, at time.Time) {
 		freed.notBefore = now + max(t.rest, time.Millisecond<<freed.backoff)
 	case endListener:
 		t.barredUntil[l.port-t.block.Low] = now + listenerRest
+	}
+	if !t.caution.Frugal {
+		freed.restedAt = max(freed.restedAt, now+t.caution.Rest)
 	}
 	l.ring.slots[l.index] = freed
 	l.ring.busy--

@@ -104,3 +104,17 @@ func TestPortRangeText(t *testing.T) {
 		}
 	}
 }
+
+func TestCautiousRestYields(t *testing.T) {
+	table := newPortTable(PortRange{100, 101}, 0, epoch)
+	for i, c := range []struct {
+		frugal bool
+		want   uint16
+	}{{false, 100}, {false, 101}, {true, 100}, {true, 100}} {
+		table.caution = Caution{Rest: time.Hour, Frugal: c.frugal}
+		got, _ := table.take(somewhere, false, epoch)
+		if table.release(got, endClean, epoch); got.port != c.want {
+			t.Fatalf("attempt %d took port %d, want %d", i, got.port, c.want)
+		}
+	}
+}

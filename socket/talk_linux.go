@@ -107,7 +107,7 @@ func (l *Loop) handOver(x *exchange) {
 func (l *Loop) finish(x *exchange, err error) {
 	heap.Remove(&l.active, x.heapIndex)
 	now := time.Now()
-	x.report.Err = err
+	x.report.Err, x.report.Destination = err, x.Destination
 	if x.report.Connected {
 		x.report.Response = now.Sub(x.startedAt) - x.report.Connect
 	}
@@ -115,11 +115,10 @@ func (l *Loop) finish(x *exchange, err error) {
 	for _, leg := range [...]*rawSocket{x.first, x.hedge} {
 		if leg != nil {
 			x.report.SYNsResent += retransmissions(leg.fd)
-			if l.abandon(leg, endForgotten) && timedOut {
-				x.report.Untracked = true
-			}
+			x.report.Untracked = l.abandon(leg, endForgotten) || x.report.Untracked
 		}
 	}
+	x.report.Untracked = x.report.Untracked && timedOut
 	if x.winner != nil {
 		l.hangUp(x, timedOut, now)
 	}

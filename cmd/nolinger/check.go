@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/daemon"
 	"github.com/nolinger/nolinger/internal/check"
 	"github.com/nolinger/nolinger/internal/source/native"
 	"github.com/nolinger/nolinger/probe"
@@ -72,20 +74,14 @@ func (f *checkFlags) run(command *cobra.Command, url string) error {
 	if err != nil {
 		return usageError{err}
 	}
-	node, err := conntrack.Open(conntrack.Options{Accounting: conntrack.Off})
+	var result probe.Result
+	err = withDaemon(command.Context(), daemon.Options{Socket: f.socket, Accounting: conntrack.Off}, func(d *daemon.Daemon) error {
+		result, err = d.Check(command.Context(), spec)
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	defer node.Close()
-	f.socket.Forget = node.Forget
-	dialer, err := socket.NewDialer(f.socket)
-	if err != nil {
-		return err
-	}
-	defer dialer.Close()
-	checker := check.New(dialer)
-	defer checker.Close()
-	result := checker.Once(command.Context(), &spec).Result
 	if f.asJSON {
 		err = printJSON(command.OutOrStdout(), result)
 	} else {
@@ -115,4 +111,18 @@ func statusOf(outcome probe.Outcome) error {
 	default:
 		return nil
 	}
+}
+
+// withDaemon keeps a daemon running for as long as work takes.
+func withDaemon(ctx context.Context, options daemon.Options, work func(*daemon.Daemon) error) error {
+	d, err := daemon.New(options)
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	stopped := make(chan error)
+	go func() { stopped <- d.Run(ctx) }()
+	err = work(d)
+	stop()
+	return errors.Join(err, <-stopped)
 }

@@ -29,6 +29,8 @@ func NewHandler(options Options) http.Handler {
 	r, mux := routes{options}, http.NewServeMux()
 	mux.HandleFunc("GET /api/v1/probes", r.probes)
 	mux.HandleFunc("GET /api/v1/node", r.node)
+	mux.HandleFunc("GET /api/v1/incidents", r.incidents)
+	mux.Handle("GET /api/v1/events", newEventStreams(options.Daemon))
 	mux.Handle("GET /metrics", options.Metrics)
 	mux.HandleFunc("GET /healthz", r.healthz)
 	mux.HandleFunc("GET /readyz", r.readyz)
@@ -39,6 +41,10 @@ func NewHandler(options Options) http.Handler {
 }
 
 func (r routes) node(w http.ResponseWriter, _ *http.Request) { writeJSON(w, r.Daemon.Node()) }
+
+func (r routes) incidents(w http.ResponseWriter, _ *http.Request) {
+	writeJSON(w, map[string][]daemon.Incident{"incidents": r.Daemon.Incidents()})
+}
 
 func (r routes) healthz(w http.ResponseWriter, request *http.Request) {
 	ctx, cancel := context.WithTimeout(request.Context(), pingTimeout)

@@ -25,14 +25,18 @@ type probeDocument struct {
 
 func describeProbe(status daemon.Status) probeDocument {
 	spec := status.Spec
-	document := probeDocument{
+	return probeDocument{
 		Name: spec.Name, Kind: spec.Kind, Protocol: spec.Protocol, Target: spec.Target(), Period: spec.Period.Seconds(),
-		State: status.State, Counts: status.Counts, Labels: spec.Labels, Inactive: spec.Inactive,
+		State: status.State, Last: ifRun(status.Last), Counts: status.Counts, Labels: spec.Labels, Inactive: spec.Inactive,
 	}
-	if status.Last.Outcome != "" {
-		document.Last = &status.Last
+}
+
+// ifRun is null in JSON for a probe that has not run.
+func ifRun(result probe.Result) *probe.Result {
+	if result.Outcome == "" {
+		return nil
 	}
-	return document
+	return &result
 }
 
 // probes streams the list, so that a request's memory does not grow with it.

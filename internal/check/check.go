@@ -18,9 +18,10 @@ type Attempt struct {
 	probe.Result
 	// TimedOut tells that the deadline ended it, in whatever phase.
 	TimedOut bool
-	// Untracked and Silence are those of [socket.Report].
-	Untracked bool
-	Silence   time.Duration
+	// The rest are those of [socket.Report].
+	Destination netip.AddrPort
+	Untracked   bool
+	Silence     time.Duration
 }
 
 // A Checker makes checks. Its dialer stays the caller's to close.
@@ -160,23 +161,4 @@ func closeMode(mode probe.CloseMode) socket.CloseMode {
 	default:
 		return socket.Abort
 	}
-}
-
-// Once makes one attempt on a loop of its own, and waits for it or for ctx to end.
-func (c *Checker) Once(ctx context.Context, spec *probe.Spec) Attempt {
-	var attempt Attempt
-	loop, err := c.dialer.NewLoop()
-	if err == nil {
-		running, stop := context.WithCancel(ctx)
-		defer stop()
-		loop.Post(c.Prepare(spec, loop, func(a Attempt) { attempt = a; stop() }).Start)
-		if err = loop.Run(running, nil); err == nil {
-			err = ctx.Err()
-		}
-	}
-	if attempt.Outcome == "" {
-		attempt = judgeFault(socket.Report{Err: err})
-		attempt.Time = time.Now()
-	}
-	return attempt
 }

@@ -25,9 +25,10 @@ func verdict(report socket.Report, outcome probe.Outcome, reason probe.Reason, b
 			Outcome: outcome, Reason: reason, Blame: blame, Message: message,
 			Connect: report.Connect, Response: report.Response,
 		},
-		TimedOut:  report.Err != nil && isTimeout(report.Err),
-		Untracked: report.Untracked,
-		Silence:   report.Silence,
+		TimedOut:    report.Err != nil && isTimeout(report.Err),
+		Destination: report.Destination,
+		Untracked:   report.Untracked,
+		Silence:     report.Silence,
 	}
 }
 

@@ -18,6 +18,8 @@ var (
 
 	probesByState = probeFamilies.gauge("nolinger_probes", "Probes by state after thresholds; inactive ones are listed but never run.", "state")
 	probesUnnamed = probeFamilies.gauge("nolinger_probes_without_series", "Probes past the cap of 1,000 that have series of their own. Healthy ones are left out first.")
+	holdingBack   = probeFamilies.gauge("nolinger_holding_back", "1 while the conntrack table is nearly full, so that probes which would add entries are slowed.")
+	incidents     = probeFamilies.counter("nolinger_incidents_total", "Spells of node trouble; /api/v1/incidents has the last hundred.")
 	probeState    = probeFamilies.gauge("nolinger_probe_state", "A probe's state after thresholds: 1 success, 0 failure, -1 unknown.", probeLabels...)
 	probeDuration = probeFamilies.gauge("nolinger_probe_last_duration_seconds", "How long a probe's last run took.", probeLabels...)
 	probeRuns     = probeFamilies.counter("nolinger_probe_runs_total", "A probe's runs; a warning counts as a success.", append(probeLabels, "result")...)
@@ -52,6 +54,15 @@ func (c probeCollector) Collect(out chan<- prometheus.Metric) {
 	for _, status := range named {
 		sendProbe(out, status)
 	}
+	var held, newest float64
+	if c.daemon.HoldingBack() {
+		held = 1
+	}
+	if recent := c.daemon.Incidents(); len(recent) > 0 {
+		newest = float64(recent[0].ID)
+	}
+	holdingBack.send(out, held)
+	incidents.send(out, newest)
 }
 
 func sendProbe(out chan<- prometheus.Metric, status daemon.Status) {
