@@ -1,0 +1,116 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/doctor"
+	"github.com/nolinger/nolinger/internal/source/files"
+)
+
+type doctorFlags struct {
+	from       fileFlags
+	watch      time.Duration
+	accounting conntrack.Accounting
+	asJSON     bool
+}
+
+func newDoctorCommand() *cobra.Command {
+	var f doctorFlags
+	command := &cobra.Command{
+		Use:   "doctor [-f PATH...]",
+		Short: "Show the node's headroom, who uses it, and what to fix",
+		Long: `Show the node's headroom, who uses it, and what to fix. It needs no daemon and
+sends nothing. With -f it also estimates what those probes would cost.
+
+Exit status: 0 ok or warning, 1 critical or an invalid file, 3 unknown.`,
+		Example: `  sudo nolinger doctor
+  kubectl get pods -o yaml | nolinger doctor -f -`,
+		Args: f.from.morePaths,
+		RunE: func(command *cobra.Command, _ []string) error { return f.run(command) },
+	}
+	f.from.add(command)
+	addAccountingFlag(command, &f.accounting)
+	command.Flags().DurationVar(&f.watch, "watch", 2*time.Second, "how long to watch who connects")
+	command.Flags().BoolVar(&f.asJSON, "json", false, "print the document of /api/v1/node")
+	return command
+}
+
+func (f *doctorFlags) run(command *cobra.Command) error {
+	if f.watch < 0 {
+		return usagef("--watch must not be negative")
+	}
+	estimate, err := f.estimate(command)
+	if err != nil {
+		return err
+	}
+	options := conntrack.Options{Accounting: f.accounting}
+	if os.Geteuid() == 0 {
+		// For anyone else the cause of a missing figure is plain, and the screen gives it.
+		options.Logger = slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil))
+	}
+	node, err := conntrack.Open(options)
+	if err != nil {
+		fmt.Fprintln(command.ErrOrStderr(), "nolinger:", err)
+		return exitUnknown
+	}
+	defer node.Close()
+	watched := watchNode(command.Context(), node, f.watch)
+	report := doctor.Report{Snapshot: node.Refresh(), Estimate: estimate}
+	if f.asJSON {
+		err = printJSON(command.OutOrStdout(), report)
+	} else {
+		_, err = io.WriteString(command.OutOrStdout(), report.Screen(watched))
+	}
+	return cmp.Or(err, statusOfVerdict(report.Verdict))
+}
+
+// estimate is nil without files. It fails on an invalid one, as the cost of
+// some of the probes would pass for the cost of all.
+func (f *doctorFlags) estimate(command *cobra.Command) (*doctor.Estimate, error) {
+	if len(f.from.paths) == 0 {
+		return nil, nil
+	}
+	set := files.Load(f.from.paths, files.Options{Host: cmp.Or(f.from.host, doctor.NoAddress), Stdin: command.InOrStdin()})
+	for _, problem := range set.Problems {
+		fmt.Fprintln(command.ErrOrStderr(), problem)
+	}
+	if countErrors(set.Problems) > 0 {
+		return nil, exitFailed
+	}
+	return doctor.NewEstimate(set.Probes, doctor.ReadPortRules(os.DirFS("/proc/sys/net/ipv4"))), nil
+}
+
+// watchNode gives the forecast its samples, and returns how long it watched.
+// An interrupt only cuts it short.
+func watchNode(ctx context.Context, node *conntrack.Monitor, length time.Duration) time.Duration {
+	const sampleEvery = 500 * time.Millisecond
+	start := time.Now()
+	for left := length; left > 0 && ctx.Err() == nil; left = length - time.Since(start) {
+		node.Snapshot()
+		select {
+		case <-ctx.Done():
+		case <-time.After(min(length-time.Since(start), sampleEvery)):
+		}
+	}
+	return time.Since(start).Round(100 * time.Millisecond)
+}
+
+func statusOfVerdict(verdict conntrack.Verdict) error {
+	switch verdict {
+	case conntrack.Critical:
+		return exitFailed
+	case conntrack.Unknown:
+		return exitUnknown
+	default:
+		return nil
+	}
+}

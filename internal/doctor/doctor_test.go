@@ -1,0 +1,125 @@
+package doctor
+
+import (
+	"net/netip"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+	"testing/fstest"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/probe"
+)
+
+func rulesOf(portRange, reserved, reuse, timestamps string) PortRules {
+	return ReadPortRules(fstest.MapFS{
+		"ip_local_port_range":     {Data: []byte(portRange + "\n")},
+		"ip_local_reserved_ports": {Data: []byte(reserved + "\n")},
+		"tcp_tw_reuse":            {Data: []byte(reuse + "\n")},
+		"tcp_timestamps":          {Data: []byte(timestamps + "\n")},
+	})
+}
+
+var linuxDefaults = rulesOf("32768\t60999", "", "2", "1")
+
+func every(period time.Duration, protocol probe.Protocol, host string) probe.Spec {
+	spec := probe.Spec{Protocol: protocol, Host: host, Port: 80, Period: period}
+	return spec.WithDefaults()
+}
+
+func TestCapacity(t *testing.T) {
+	if got := rulesOf("1000\t1999", "80,990-1009,1500,1990-3000", "2", "1").Capacity; *got != 979 {
+		t.Errorf("capacity %d, want 979", *got)
+	}
+	if got := ReadPortRules(fstest.MapFS{}).Capacity; got != nil {
+		t.Errorf("capacity %d without sysctls", *got)
+	}
+}
+
+func TestEstimate(t *testing.T) {
+	startup, finished := every(time.Second, probe.TCP, "192.0.2.1"), every(time.Second, probe.TCP, "192.0.2.1")
+	startup.Kind, finished.Inactive = probe.Startup, "finished"
+	got := NewEstimate([]probe.Spec{
+		every(100*time.Millisecond, probe.TCP, "192.0.2.1"),
+		every(time.Second, probe.HTTP, "::ffff:192.0.2.1"),
+		every(10*time.Second, probe.GRPC, NoAddress),
+		every(time.Second, probe.Exec, ""), startup, finished,
+	}, linuxDefaults)
+	want := &Estimate{
+		Probes: 3, WithoutAddress: 1, NotCounted: 3, Rate: 11.1,
+		Kubelet:  KubeletCost{606, 60, 1332, &Demand{"192.0.2.1:80", 600, 660, new(uint64(28232))}},
+		Nolinger: NolingerCost{TimeWaitAtMost: 1, ConntrackEntries: 3},
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v with %+v", got, got.Kubelet.Worst)
+	}
+}
+
+func TestOutlook(t *testing.T) {
+	roomy := conntrack.Table{Entries: new(uint64(0)), Max: new(uint64(30000))}
+	busy := conntrack.Table{Entries: new(uint64(29950)), Max: roomy.Max}
+	flood := every(time.Millisecond, probe.TCP, "192.0.2.1")
+	for name, c := range map[string]struct {
+		spec  probe.Spec
+		rules PortRules
+		table conntrack.Table
+		want  string
+	}{
+		"flood":         {flood, linuxDefaults, roomy, "would run out of ports."},
+		"reuse":         {flood, rulesOf("32768 60999", "", "1", "1"), roomy, "would fit"},
+		"no timestamps": {flood, rulesOf("32768 60999", "", "1", "0"), roomy, "would run out of ports."},
+		"loopback":      {every(time.Millisecond, probe.TCP, "127.0.0.1"), linuxDefaults, roomy, "would fit"},
+		"HTTP":          {every(time.Millisecond, probe.HTTP, "192.0.2.1"), linuxDefaults, roomy, "may run out"},
+		"busy table":    {every(time.Second, probe.TCP, "192.0.2.1"), linuxDefaults, busy, "would fill"},
+		"no table":      {every(time.Second, probe.TCP, "192.0.2.1"), linuxDefaults, conntrack.Table{}, "unknown"},
+		"no range":      {every(time.Second, probe.TCP, "192.0.2.1"), PortRules{}, roomy, "unknown"},
+	} {
+		if got := outlook(NewEstimate([]probe.Spec{c.spec}, c.rules).Kubelet, c.table); !strings.Contains(got, c.want) {
+			t.Errorf("%s: %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestUnavailableIsNeverZero(t *testing.T) {
+	report := Report{Snapshot: conntrack.Snapshot{Verdict: conntrack.Unknown}}
+	if screen := report.Screen(time.Second); regexp.MustCompile(`\d|room|nobody`).MatchString(screen) {
+		t.Errorf("nothing was read, yet:\n%s", screen)
+	}
+}
+
+func TestWorstCaseFitsTheScreen(t *testing.T) {
+	hostile := strings.Repeat("\x1b[2J\t\n\u202eé ", 40)
+	address := netip.MustParseAddrPort("[2001:db8:aaaa:bbbb:cccc:dddd:eeee:ffff]:65535")
+	big := new(uint64(1_048_576))
+	report := Report{Snapshot: conntrack.Snapshot{
+		Verdict:   conntrack.Critical,
+		Ports:     conntrack.Ports{TimeWait: big, Connects: big, AllocationFailures: big},
+		Conntrack: conntrack.Table{Entries: big, Max: big, Drops: big},
+	}}
+	for range 64 {
+		report.Ports.Destinations = append(report.Ports.Destinations,
+			conntrack.Destination{Address: address, Used: 28000, Capacity: 28232, SecondsToExhaustion: new(119.0)})
+		report.Consumers = append(report.Consumers,
+			conntrack.Consumer{Name: hostile, Cgroup: hostile, Destination: address, Connects: 999_999, AllocationFailures: 999_999})
+		report.Findings = append(report.Findings,
+			conntrack.Finding{Severity: conntrack.Critical, Message: hostile[:80], Fix: hostile[:80]})
+	}
+	check := func(maxLines int) {
+		lines := strings.Split(report.Screen(time.Second), "\n")
+		if len(lines) > maxLines {
+			t.Errorf("%d lines, want at most %d", len(lines), maxLines)
+		}
+		for _, line := range lines {
+			if utf8.RuneCountInString(line) > width || strings.ContainsFunc(line, func(r rune) bool { return !unicode.IsPrint(r) }) {
+				t.Errorf("too wide or unprintable: %q", line)
+			}
+		}
+	}
+	check(30)
+	report.Estimate = NewEstimate([]probe.Spec{every(time.Millisecond, probe.HTTP, hostile)}, linuxDefaults)
+	check(39)
+}

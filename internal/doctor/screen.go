@@ -1,0 +1,198 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/printable"
+)
+
+const (
+	// listed is how many destinations, consumers and states the screen has room for.
+	listed         = 3
+	listedFindings = 4
+
+	fixLabel = "  fix      "
+	noLabel  = "           "
+)
+
+// Report is the document of /api/v1/node, and an estimate if files were named.
+type Report struct {
+	conntrack.Snapshot
+	Estimate *Estimate `json:"estimate,omitempty"`
+}
+
+// Screen lays the report out in 80 columns. watched is the time that its counters cover.
+func (r *Report) Screen(watched time.Duration) string {
+	var p page
+	// The gravest finding says best why the verdict is what it is.
+	if len(r.Findings) == 0 || r.Findings[0].Severity != r.Verdict {
+		p.paragraph(severityLabel(r.Verdict), r.headline())
+	}
+	p.findings(r.Findings)
+	p.gap()
+	p.ports(r.Ports)
+	p.conntrack(r.Conntrack)
+	p.consumers(&r.Snapshot, watched)
+	if unseen := r.unseen(); unseen != "" {
+		p.paragraph("Not seen   ", unseen)
+	}
+	if r.Estimate != nil {
+		p.gap()
+		p.estimate(r.Estimate, r.Conntrack)
+	}
+	return p.String()
+}
+
+// headline claims no room that was not seen.
+func (r *Report) headline() string {
+	table := r.Conntrack
+	tableKnown := table.Entries != nil && table.Max != nil
+	switch {
+	case r.Verdict == conntrack.Unknown:
+		return "The ports in use cannot be read."
+	case r.Verdict != conntrack.OK:
+		return "The node is near a limit."
+	case len(r.DataPaths) > 0:
+		return "Ports have room. The tables of " + strings.Join(r.DataPaths, " and ") + " are not read."
+	case !tableKnown:
+		return "Ports have room. The conntrack table cannot be read."
+	}
+	return "Ports and the conntrack table have room."
+}
+
+func (p *page) ports(ports conntrack.Ports) {
+	span := unavailable
+	if ports.Range != nil {
+		span = fmt.Sprintf("%d-%d", ports.Range[0], ports.Range[1])
+	}
+	p.paragraph("Ports      ", fmt.Sprintf("range %s, TIME_WAIT %s, failed allocations %s",
+		span, figure(ports.TimeWait), figure(ports.AllocationFailures)))
+	if len(ports.Destinations) == 0 {
+		return
+	}
+	rows := [][]string{{"FULLEST DESTINATIONS", "PORTS USED", "RUNS OUT"}}
+	for i, d := range ports.Destinations {
+		// One that is about to run out is shown even if others are fuller.
+		if i < listed || (d.SecondsToExhaustion != nil && len(rows) <= 2*listed) {
+			rows = append(rows, []string{clip(d.Address.String(), 39), share(d.Used, d.Capacity), runsOut(d)})
+		}
+	}
+	p.table(rows)
+}
+
+func runsOut(d conntrack.Destination) string {
+	switch {
+	case d.Used >= d.Capacity:
+		return "now"
+	case d.SecondsToExhaustion != nil:
+		return countdown(*d.SecondsToExhaustion)
+	}
+	return "-"
+}
+
+func (p *page) conntrack(table conntrack.Table) {
+	text := "entries " + figure(table.Entries)
+	if table.Entries != nil && table.Max != nil && *table.Max > 0 {
+		text = "entries " + share(*table.Entries, *table.Max)
+	}
+	if table.SecondsToExhaustion != nil {
+		text += ", full " + countdown(*table.SecondsToExhaustion)
+	}
+	p.gap()
+	p.paragraph("Conntrack  ", text+", drops "+figure(table.Drops))
+	states := slices.SortedFunc(maps.Keys(table.States), func(a, b string) int {
+		return cmp.Or(cmp.Compare(table.States[b], table.States[a]), cmp.Compare(a, b))
+	})
+	var commonest []string
+	for _, state := range states[:min(listed, len(states))] {
+		if n := table.States[state]; n > 0 {
+			commonest = append(commonest, state+" "+number(n))
+		}
+	}
+	if len(commonest) > 0 {
+		p.paragraph(noLabel, strings.Join(commonest, ", "))
+	}
+}
+
+func (p *page) consumers(s *conntrack.Snapshot, watched time.Duration) {
+	const label = "Consumers  "
+	p.gap()
+	switch {
+	case s.Ports.Connects == nil:
+		p.paragraph(label, unavailable)
+		return
+	case len(s.Consumers) == 0:
+		p.paragraph(label, fmt.Sprintf("nobody connected in %v", watched))
+		return
+	}
+	shown := s.Consumers[:min(listed, len(s.Consumers))]
+	text := fmt.Sprintf("who connected in %v", watched)
+	rows := [][]string{{"PROCESS", "CONNECTS", "NO PORT", "MOSTLY TO", "POD OR CGROUP"}}
+	if slices.ContainsFunc(shown, func(c conntrack.Consumer) bool { return !c.OwnNamespace }) {
+		text += " (* in another network namespace)"
+	}
+	for _, c := range shown {
+		rows = append(rows, consumerRow(c))
+	}
+	p.paragraph(label, text)
+	p.table(rows)
+}
+
+func consumerRow(c conntrack.Consumer) []string {
+	name, destination, owner := clip(c.Name, 15), unavailable, cmp.Or(clip(c.Cgroup, 18), unavailable)
+	if !c.OwnNamespace {
+		name += "*"
+	}
+	if c.Destination.IsValid() {
+		destination = clip(c.Destination.String(), 21)
+	}
+	if c.Pod != "" {
+		owner = "pod " + printable.Line(c.Pod, 13) // enough of the UID to search for
+	}
+	return []string{name, number(c.Connects), number(c.AllocationFailures), destination, owner}
+}
+
+// unseen lists what is unavailable, with what it takes to read it.
+func (r *Report) unseen() string {
+	var parts []string
+	if r.Ports.TimeWait == nil {
+		parts = append(parts, "ports in use (need sock_diag and /proc/sys)")
+	}
+	if r.Ports.Connects == nil {
+		parts = append(parts, "who connects, failed allocations (need eBPF: root, or CAP_BPF and CAP_PERFMON)")
+	}
+	switch table := r.Conntrack; {
+	case table.Entries == nil || table.Max == nil:
+		parts = append(parts, "the conntrack table (needs nf_conntrack and /proc/sys)")
+	case table.Drops == nil:
+		parts = append(parts, "conntrack drops and states (need root or CAP_NET_ADMIN)")
+	}
+	return strings.Join(parts, "; ")
+}
+
+func severityLabel(severity conntrack.Verdict) string {
+	return fmt.Sprintf("%-11s", strings.ToUpper(string(severity)))
+}
+
+func (p *page) findings(findings []conntrack.Finding) {
+	shown := findings[:min(listedFindings, len(findings))]
+	for i, finding := range shown {
+		p.paragraph(severityLabel(finding.Severity), finding.Message)
+		switch {
+		case finding.Fix == "":
+		case i > 0 && finding.Fix == shown[i-1].Fix:
+			p.paragraph(fixLabel, "as above")
+		default:
+			p.paragraph(fixLabel, finding.Fix)
+		}
+	}
+	if more := len(findings) - len(shown); more > 0 {
+		p.paragraph(noLabel, counted(uint64(more), "more finding")+" in --json")
+	}
+}
