@@ -1,10 +1,11 @@
 GO            ?= go
 TESTFLAGS     ?=
+VMFLAGS       ?=
 HOLD          ?= 70s
 LINT_VERSION  := v2.15.0
 GOLANGCI_LINT ?= bin/golangci-lint
 
-.PHONY: build demo test footprint lint generate provision
+.PHONY: build demo test test-vm footprint lint generate provision
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/nolinger ./cmd/nolinger
@@ -17,15 +18,20 @@ test: provision
 	$(GO) test $(TESTFLAGS) $$($(GO) list ./... | grep -v "^$$($(GO) list -m)/test/")
 	$(GO) test $(TESTFLAGS) -count=1 -p=1 ./test/...
 
+# The tests that depend on the kernel, on Debian's 6.1 and 6.12 under QEMU.
+test-vm:
+	@scripts/provision.sh vm
+	GO="$(GO)" test/vm/run.sh $(VMFLAGS)
+
 # Full-size runs against nginx. Needs root and an idle machine.
 footprint: provision
 	$(GO) test ./test/acceptance -run='^$$' -bench=. -benchtime=1x -timeout=0 -hold=$(HOLD)
 
 lint: provision $(GOLANGCI_LINT)
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "not formatted: $$files"; exit 1; }
-	$(GO) vet ./...
-	$(GOLANGCI_LINT) run ./...
-	git grep -lIzE '^#!.*[/ ](ba)?sh$$' -- ':!*.go' ':!*.md' ':!*.yaml' ':!*.txtar' | xargs -0 shellcheck
+	$(GO) vet -tags vm ./...
+	$(GOLANGCI_LINT) run --build-tags vm ./...
+	git grep -lIzE '^#(!.*[/ ]| shellcheck shell=)(ba)?sh$$' -- ':!*.go' ':!*.md' ':!*.yaml' ':!*.txtar' | xargs -0 shellcheck
 
 generate: provision
 	$(GO) generate ./bpf

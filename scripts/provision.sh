@@ -1,6 +1,9 @@
 #!/usr/bin/env bash
-# Installs what the tests, the linters and `make generate` need, Go aside.
-# It installs only what is missing, and starts no service.
+# Installs what the tests, the linters and `make generate` need.
+# It installs only what is missing, and starts no service. Arguments add to that:
+#
+#   go  Go itself, into GO_HOME (default /usr/local/go), unless it is there or on the PATH
+#   vm  QEMU and the rest of what `make test-vm` needs
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -19,6 +22,13 @@ needs=(
   "llvm-strip-19 llvm-19"
   "/usr/include/bpf/bpf_helpers.h libbpf-dev"
 )
+vm_needs=(
+  "qemu-system-x86_64 qemu-system-x86"
+  "mkfs.ext4 e2fsprogs"
+  "depmod kmod"
+)
+go_version=1.26.8
+go_home=${GO_HOME:-/usr/local/go}
 
 # Sets missing to the absent programs and files, and packages to what provides them.
 find_missing() {
@@ -71,11 +81,57 @@ install_packages() {
   fi
 }
 
-find_missing
-((${#missing[@]})) || exit 0
-command -v apt-get >/dev/null || give_up "this is not Debian or Ubuntu"
-echo "provision: installing ${packages[*]}" >&2
-as_root true || give_up "installing needs root or sudo"
-install_packages
-find_missing
-((${#missing[@]} == 0)) || give_up "this release does not have everything"
+provide_packages() {
+  find_missing
+  ((${#missing[@]})) || return 0
+  command -v apt-get >/dev/null || give_up "this is not Debian or Ubuntu"
+  echo "provision: installing ${packages[*]}" >&2
+  as_root true || give_up "installing needs root or sudo"
+  install_packages
+  find_missing
+  ((${#missing[@]} == 0)) || give_up "this release does not have everything"
+}
+
+# Debian's Go is too old to build nolinger, but it can fetch a newer one, which
+# is published as a module, and check it against Go's checksum database.
+install_go() (
+  local dir package old toolchain
+  echo "provision: installing Go $go_version in $go_home" >&2
+  dir=$(mktemp -d)
+  trap 'rm -rf "$dir"' EXIT
+  cd "$dir"
+  as_root apt-get update -qq || echo "provision: going on with the package lists at hand" >&2
+  package=$(apt-cache depends golang-go | awk '/Depends: golang-[0-9.]+-go$/ {print $2}')
+  apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$package"
+  dpkg -x ./*.deb old
+  old=("$dir"/old/usr/lib/go-*)
+  export GOROOT=${old[0]} GOPATH=$dir/path GOMODCACHE=$dir/modules GOFLAGS=-modcacherw
+  toolchain=golang.org/toolchain@v0.0.1-go$go_version.linux-$("$GOROOT/bin/go" env GOHOSTARCH)
+  "$GOROOT/bin/go" mod download "$toolchain"
+  cd "$GOMODCACHE/$toolchain"
+  # A module can hold neither file modes nor another module's go.mod.
+  chmod -R u+w,a+rX .
+  chmod -R a+x bin pkg/tool
+  find . -name _go.mod -exec sh -c 'cp "$1" "${1%_go.mod}go.mod"' sh {} \;
+  as_root cp -rT . "$go_home"
+  as_root chmod -R a+rX "$go_home"
+)
+
+wants_go=false
+for extra in "$@"; do
+  case $extra in
+  go)
+    wants_go=true
+    needs+=("/etc/ssl/certs/ca-certificates.crt ca-certificates")
+    ;;
+  vm) needs+=("${vm_needs[@]}") ;;
+  *)
+    echo "usage: $0 [go] [vm]" >&2
+    exit 2
+    ;;
+  esac
+done
+provide_packages
+if $wants_go && ! command -v go >/dev/null && [[ ! -x $go_home/bin/go ]]; then
+  install_go
+fi

@@ -1,0 +1,25 @@
+# shellcheck shell=bash
+# Runs inside the guest: each test binary, from a copy of its package's directory.
+export CI=true
+failed=0
+
+run() { # PACKAGE FLAG...
+  local start=$SECONDS verdict=ok
+  (cd "$1" && ./test -test.v -test.timeout=5m "${@:2}") || verdict=FAIL failed=1
+  echo "== $verdict $1 on $(uname -r), $((SECONDS - start))s"
+}
+
+# A test that fills the table would take minutes at the default size.
+echo 4096 >/proc/sys/net/netfilter/nf_conntrack_max
+
+mapfile -t packages <packages
+mapfile -t flags <flags
+for package in "${packages[@]}"; do
+  if [[ $package == test/acceptance ]]; then
+    # The others make more load than an emulated machine can carry.
+    run "$package" -binary="$PWD/nolinger" -test.run=^TestVM "${flags[@]}"
+  else
+    run "$package" "${flags[@]}"
+  fi
+done
+exit "$failed"

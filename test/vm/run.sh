@@ -1,0 +1,72 @@
+#!/usr/bin/env bash
+# Runs the tests that depend on the kernel in QEMU guests, one for each kernel.
+# Arguments go to every test binary. docs/contributing.md lists the variables.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+# shellcheck source=test/vm/guest.sh
+source test/vm/guest.sh
+
+read -ra kernels <<<"${KERNELS:-6.1 6.12}"
+read -ra packages <<<"${PACKAGES:-bpf socket conntrack test/acceptance}"
+logs=bin/vm
+work=$(mktemp -d)
+declare -A running=()
+
+clean_up() {
+  if ((${#running[@]})); then kill "${running[@]}" 2>/dev/null || true; fi
+  rm -rf "$work"
+}
+trap clean_up EXIT
+
+build_disk() { # FLAG...
+  local package files=$work/files
+  local -x CGO_ENABLED=0 GOOS=linux GOARCH=amd64
+  install -d -m 755 "$files"
+  for package in "${packages[@]}"; do
+    mkdir -p "$files/$package"
+    if [[ -d $package/testdata ]]; then cp -r "$package/testdata" "$files/$package"; fi
+    "${GO:-go}" test -c -tags vm -vet=off -ldflags=-w -o "$files/$package/test" "./$package"
+    if [[ $package == test/acceptance ]]; then "${GO:-go}" build -ldflags=-w -o "$files/nolinger" ./cmd/nolinger; fi
+  done
+  printf '%s\n' "${packages[@]}" >"$files/packages"
+  printf '%s\n' -test.count=1 "$@" >"$files/flags"
+  cp test/vm/main.sh "$files/main"
+  chmod -R a+rX "$files"
+  guest_disk "$files" "$work/disk"
+}
+
+report() { # KERNEL
+  local out=$logs/$1
+  if guest_passed "$out"; then
+    grep '^== ' "$out/output.log"
+    return
+  fi
+  grep -vE '^ *(=== |--- PASS)' "$out/output.log" || true
+  if [[ ! -s $out/status ]]; then
+    tail -n 40 "$out/console.log"
+    echo "The guest crashed or ran out of time."
+  fi
+  echo "FAIL on Linux $1; the logs are in $out"
+  return 1
+}
+
+guest_image conntrack iproute2 nftables nginx-light
+guest_choose_accelerator
+if [[ $GUEST_ACCEL == tcg ]]; then
+  echo "== emulating, so the Flood tests are left out"
+  set -- -test.skip=Flood "$@"
+fi
+build_disk "$@"
+echo "== booting Linux ${kernels[*]} with $GUEST_ACCEL"
+for kernel in "${kernels[@]}"; do
+  guest_command "$kernel" "$work/disk" "$logs/$kernel"
+  timeout 15m "${GUEST_COMMAND[@]}" </dev/null &
+  running[$kernel]=$!
+done
+status=0
+for kernel in "${kernels[@]}"; do
+  wait "${running[$kernel]}" || status=1
+  unset "running[$kernel]"
+  report "$kernel" || status=1
+done
+((status == 0))
