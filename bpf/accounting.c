@@ -10,6 +10,8 @@
 
 #include "maps.h"
 
+#include "consumers.h"
+
 char licence[] SEC("license") = "Dual MIT/GPL";
 
 static __always_inline void map_ipv4(__u32 address[4], __be32 ipv4)
@@ -34,8 +36,9 @@ static __always_inline void read_peer(__u32 address[4], struct sock_common *sk)
 
 // Both events counted here happen inside connect(2), so the current task is the
 // consumer.
-static __always_inline void count_connect(struct sock_common *sk, enum event event)
+static __always_inline void count_connect(struct sock *full, enum event event)
 {
+	struct sock_common *sk = &full->__sk_common;
 	struct totals *totals = cpu_totals();
 	if (!totals)
 		return;
@@ -49,11 +52,9 @@ static __always_inline void count_connect(struct sock_common *sk, enum event eve
 	read_peer(destination.address, sk);
 	add_keyed(&destinations, &destination, &totals->destinations_admitted, event, now);
 
-	// The leader's name is the process's; its threads may each have their own.
-	struct consumer_key consumer = {.netns = netns, .cgroup = bpf_get_current_cgroup_id()};
-	struct task_struct *task = bpf_get_current_task_btf();
-	bpf_probe_read_kernel_str(consumer.name, sizeof(consumer.name), task->group_leader->comm);
-	add_keyed(&consumers, &consumer, &totals->consumers_admitted, event, now);
+	__u32 consumer = add_consumer(sk->skc_net.net, &destination, &totals->consumers_admitted, event, now);
+	if (event == ATTEMPT)
+		set_owner(bpf_get_socket_cookie(full), consumer, now);
 }
 
 // connect(2) enters SYN_SENT first and looks for a port second.
@@ -70,7 +71,7 @@ int count_connects(__u64 *arguments)
 		return 0;
 
 	if (to == TCP_SYN_SENT) {
-		count_connect(&sk->__sk_common, ATTEMPT);
+		count_connect(sk, ATTEMPT);
 		return 0;
 	}
 
@@ -83,9 +84,9 @@ int count_connects(__u64 *arguments)
 
 	// A socket that still has its port was bound to it and met a tuple in use.
 	if (sk->__sk_common.skc_num)
-		count_connect(&sk->__sk_common, UNSENT);
+		count_connect(sk, UNSENT);
 	else
-		count_connect(&sk->__sk_common, NO_PORT);
+		count_connect(sk, NO_PORT);
 	return 0;
 }
 
@@ -94,7 +95,12 @@ struct socket_record {
 	__u32 address[4];
 	__u16 port;
 	__u16 local_port;
-	__u32 state;
+	__u8 state;
+	__u8 expiring;
+	__u8 no_timestamps;
+	__u8 padding;
+	__u32 consumer;
+	__s32 ticks_left;
 };
 
 // Streams records and fills no map, so no number of destinations overflows it.
@@ -111,9 +117,19 @@ int list_sockets(struct bpf_iter__tcp *context)
 		.state = sk->skc_state,
 	};
 	read_peer(record.address, sk);
-	// An orphan in FIN_WAIT2 is kept as a time-wait socket too.
-	if (record.state == TCP_TIME_WAIT)
-		record.state = BPF_CORE_READ((struct inet_timewait_sock *)sk, tw_substate);
+	struct owner *owner = find_owner(BPF_CORE_READ(sk, skc_cookie.counter));
+	if (owner)
+		record.consumer = owner->consumer;
+	if (record.state == TCP_TIME_WAIT) {
+		struct inet_timewait_sock *waiting = (struct inet_timewait_sock *)sk;
+		// An orphan in FIN_WAIT2 is kept as a time-wait socket too.
+		record.state = BPF_CORE_READ(waiting, tw_substate);
+		record.expiring = 1;
+		record.ticks_left = BPF_CORE_READ(waiting, tw_timer.expires) - bpf_jiffies64();
+		record.no_timestamps = !BPF_CORE_READ((struct tcp_timewait_sock *)sk, tw_ts_recent_stamp);
+	} else if (owner) {
+		owner->kept_from = coarse(bpf_ktime_get_ns());
+	}
 	bpf_seq_write(context->meta->seq, &record, sizeof(record));
 	return 0;
 }
@@ -135,6 +151,14 @@ int count_entries(struct bpf_nf_ctx *context)
 	if (!totals)
 		return NF_ACCEPT;
 	add(&totals->home, NEW_ENTRY);
+
+	// A forwarded packet has no socket, and so no consumer.
+	struct sk_buff *packet = context->skb;
+	struct owner *owner = find_owner(BPF_CORE_READ(packet, sk, __sk_common.skc_cookie.counter));
+	__u32 key = owner ? owner->consumer : 0;
+	struct consumer *consumer = bpf_map_lookup_elem(&consumers, &key);
+	if (consumer)
+		add(&consumer->counts, NEW_ENTRY);
 
 	// The original tuple has the address that was dialled, before any DNAT.
 	struct nf_conntrack_tuple *tuple = &entry->tuplehash[0].tuple;

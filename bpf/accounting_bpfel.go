@@ -13,11 +13,18 @@ import (
 	"github.com/cilium/ebpf"
 )
 
-type accountingConsumerKey struct {
-	_      structs.HostLayout
-	Netns  uint64
-	Cgroup uint64
-	Name   [16]uint8
+type accountingConsumer struct {
+	_            structs.HostLayout
+	Counts       accountingCounts
+	Netns        uint64
+	Cgroup       uint64
+	ParentCgroup uint64
+	CgroupName   [96]uint8
+	Name         [16]uint8
+	Address      [4]uint32
+	Port         uint16
+	Votes        uint16
+	NetnsInode   uint32
 }
 
 type accountingCounts struct {
@@ -37,6 +44,13 @@ type accountingDestinationKey struct {
 	Padding [3]uint16
 }
 
+type accountingOwner struct {
+	_        structs.HostLayout
+	Consumer uint32
+	Lap      uint16
+	KeptFrom uint16
+}
+
 type accountingTotals struct {
 	_                    structs.HostLayout
 	Home                 accountingCounts
@@ -50,6 +64,7 @@ type accountingTotals struct {
 const (
 	accountingMapConsumers      = "consumers"
 	accountingMapDestinations   = "destinations"
+	accountingMapOwners         = "owners"
 	accountingMapTotals         = "totals"
 	accountingProgCountConnects = "count_connects"
 	accountingProgCountEntries  = "count_entries"
@@ -110,6 +125,7 @@ type accountingProgramSpecs struct {
 type accountingMapSpecs struct {
 	Consumers    *ebpf.MapSpec `ebpf:"consumers"`
 	Destinations *ebpf.MapSpec `ebpf:"destinations"`
+	Owners       *ebpf.MapSpec `ebpf:"owners"`
 	Totals       *ebpf.MapSpec `ebpf:"totals"`
 }
 
@@ -142,6 +158,7 @@ func (o *accountingObjects) Close() error {
 type accountingMaps struct {
 	Consumers    *ebpf.Map `ebpf:"consumers"`
 	Destinations *ebpf.Map `ebpf:"destinations"`
+	Owners       *ebpf.Map `ebpf:"owners"`
 	Totals       *ebpf.Map `ebpf:"totals"`
 }
 
@@ -149,6 +166,7 @@ func (m *accountingMaps) Close() error {
 	return _AccountingClose(
 		m.Consumers,
 		m.Destinations,
+		m.Owners,
 		m.Totals,
 	)
 }

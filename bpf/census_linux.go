@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -16,10 +17,17 @@ type Socket struct {
 	Peer      netip.AddrPort
 	LocalPort uint16
 	State     uint8 // the kernel's number, such as unix.BPF_TCP_TIME_WAIT
+	// Expiring marks a closed socket that the kernel frees after Left.
+	Expiring bool
+	Left     time.Duration
+	// NoTimestamps marks an expiring socket that tcp_tw_reuse cannot take over.
+	NoTimestamps bool
+	// Consumer is the [Consumer.ID] that connected it, or zero if that was not seen.
+	Consumer uint32
 }
 
 // socketRecordSize is the size of struct socket_record.
-const socketRecordSize = 24
+const socketRecordSize = 32
 
 // Sockets streams the listening and connected TCP sockets of the calling
 // thread's network namespace, listeners first.
@@ -33,6 +41,10 @@ func (s *Set) Sockets(visit func(Socket)) error {
 	}
 	defer func() { _ = stream.Close() }() // only read from
 
+	var tick unix.Timespec // a coarse clock moves once a jiffy
+	if err := unix.ClockGetres(unix.CLOCK_MONOTONIC_COARSE, &tick); err != nil {
+		return fmt.Errorf("clock_getres: %w", err)
+	}
 	records := bufio.NewReaderSize(persistentReader{stream}, 32<<10)
 	var record [socketRecordSize]byte
 	for {
@@ -41,16 +53,20 @@ func (s *Set) Sockets(visit func(Socket)) error {
 		} else if err != nil {
 			return fmt.Errorf("read the census: %w", err)
 		}
-		visit(decodeSocket(&record))
+		visit(decodeSocket(&record, time.Duration(tick.Nano())))
 	}
 }
 
-func decodeSocket(record *[socketRecordSize]byte) Socket {
+func decodeSocket(record *[socketRecordSize]byte, tick time.Duration) Socket {
 	address := netip.AddrFrom16([16]byte(record[:16])).Unmap()
 	return Socket{
-		Peer:      netip.AddrPortFrom(address, binary.LittleEndian.Uint16(record[16:])),
-		LocalPort: binary.LittleEndian.Uint16(record[18:]),
-		State:     record[20],
+		Peer:         netip.AddrPortFrom(address, binary.LittleEndian.Uint16(record[16:])),
+		LocalPort:    binary.LittleEndian.Uint16(record[18:]),
+		State:        record[20],
+		Expiring:     record[21] != 0,
+		NoTimestamps: record[22] != 0,
+		Consumer:     binary.LittleEndian.Uint32(record[24:]),
+		Left:         time.Duration(int32(binary.LittleEndian.Uint32(record[28:]))) * tick,
 	}
 }
 

@@ -20,7 +20,7 @@ type Counts struct {
 	// AllocationFailures is the TCP connects that found no free source port.
 	AllocationFailures uint64
 	// NewEntries is the conntrack entries created, in the set's own namespace
-	// only. It is not attributed to consumers.
+	// only. A consumer's are those of its TCP connects.
 	NewEntries uint64
 }
 
@@ -35,6 +35,15 @@ type Consumer struct {
 	Namespace uint64
 	Cgroup    uint64 // the inode number of its cgroup v2 directory
 	Name      string // chosen by the process: any 15 bytes
+
+	ID             uint32 // as in [Socket.Consumer]
+	NamespaceInode uint32 // as /proc/PID/ns/net shows it
+	// ParentCgroup and CgroupName place a cgroup that has since been removed.
+	ParentCgroup uint64
+	CgroupName   string
+	// Destination is that of most of its latest connects, if there is one such.
+	Destination netip.AddrPort
+	Idle        time.Duration // since its last connect
 }
 
 // Overflow counts the keys that a full map has lost.
@@ -76,19 +85,41 @@ func (s *Set) sumCPUs() (sum accountingTotals, err error) {
 // Destinations visits the destinations of every namespace, in no order.
 func (s *Set) Destinations(visit func(Destination, Counts)) error {
 	return walk(s.maps.Destinations, func(key *accountingDestinationKey, counts *accountingCounts) {
-		var address [16]byte
-		for i, word := range key.Address {
-			binary.NativeEndian.PutUint32(address[4*i:], word)
-		}
-		visit(Destination{key.Netns, netip.AddrPortFrom(netip.AddrFrom16(address).Unmap(), key.Port)}, counts.export())
+		visit(Destination{key.Netns, addressOf(key.Address, key.Port)}, counts.export())
 	})
+}
+
+func addressOf(words [4]uint32, port uint16) netip.AddrPort {
+	var address [16]byte
+	for i, word := range words {
+		binary.NativeEndian.PutUint32(address[4*i:], word)
+	}
+	return netip.AddrPortFrom(netip.AddrFrom16(address).Unmap(), port)
 }
 
 // Consumers visits the consumers of every namespace, in no order.
 func (s *Set) Consumers(visit func(Consumer, Counts)) error {
-	return walk(s.maps.Consumers, func(key *accountingConsumerKey, counts *accountingCounts) {
-		visit(Consumer{key.Netns, key.Cgroup, unix.ByteSliceToString(key.Name[:])}, counts.export())
+	now, err := monotonic()
+	if err != nil {
+		return err
+	}
+	return walk(s.maps.Consumers, func(id *uint32, c *accountingConsumer) {
+		visit(Consumer{
+			Namespace: c.Netns, Cgroup: c.Cgroup, Name: unix.ByteSliceToString(c.Name[:]),
+			ID: *id, NamespaceInode: c.NetnsInode,
+			ParentCgroup: c.ParentCgroup, CgroupName: unix.ByteSliceToString(c.CgroupName[:]),
+			Destination: addressOf(c.Address, c.Port),
+			Idle:        max(0, now-time.Duration(c.Counts.LastSeen)),
+		}, c.Counts.export())
 	})
+}
+
+func monotonic() (time.Duration, error) {
+	var now unix.Timespec
+	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
+		return 0, fmt.Errorf("clock_gettime: %w", err)
+	}
+	return time.Duration(now.Nano()), nil
 }
 
 // Sweep removes the keys that have been idle for longer than idle, and returns
@@ -99,22 +130,24 @@ func (s *Set) Sweep(idle time.Duration) (Overflow, error) {
 	if err != nil {
 		return Overflow{}, err
 	}
-	var now unix.Timespec
-	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
-		return Overflow{}, fmt.Errorf("clock_gettime: %w", err)
+	now, err := monotonic()
+	if err != nil {
+		return Overflow{}, err
 	}
-	cutoff := uint64(max(0, now.Nano()-idle.Nanoseconds()))
+	cutoff := uint64(max(0, now-idle))
 	err = errors.Join(
-		sweep[accountingDestinationKey](s.maps.Destinations, cutoff, totals.DestinationsAdmitted, &s.destinations),
-		sweep[accountingConsumerKey](s.maps.Consumers, cutoff, totals.ConsumersAdmitted, &s.consumers),
+		sweep[accountingDestinationKey](s.maps.Destinations, totals.DestinationsAdmitted, &s.destinations,
+			func(c *accountingCounts) bool { return c.LastSeen >= cutoff }),
+		sweep[uint32](s.maps.Consumers, totals.ConsumersAdmitted, &s.consumers,
+			func(c *accountingConsumer) bool { return c.Counts.LastSeen >= cutoff }),
 	)
 	return Overflow{s.destinations.lost, s.consumers.lost}, err
 }
 
-func sweep[K comparable](table *ebpf.Map, cutoff, admitted uint64, o *overflow) error {
+func sweep[K, V any](table *ebpf.Map, admitted uint64, o *overflow, keep func(*V) bool) error {
 	var present uint64
-	err := walk(table, func(key *K, counts *accountingCounts) {
-		if counts.LastSeen >= cutoff {
+	err := walk(table, func(key *K, value *V) {
+		if keep(value) {
 			present++
 		} else if table.Delete(key) == nil { // otherwise it was just evicted
 			o.aged++
@@ -128,9 +161,9 @@ func sweep[K comparable](table *ebpf.Map, cutoff, admitted uint64, o *overflow) 
 
 // walk reads in batches, which go by bucket: unlike reading key by key, that
 // does not start again when a key is evicted meanwhile.
-func walk[K comparable](table *ebpf.Map, visit func(*K, *accountingCounts)) error {
+func walk[K, V any](table *ebpf.Map, visit func(*K, *V)) error {
 	const batch = 256
-	keys, values := make([]K, batch), make([]accountingCounts, batch)
+	keys, values := make([]K, batch), make([]V, batch)
 	var cursor ebpf.MapBatchCursor
 	for {
 		n, err := table.BatchLookup(&cursor, keys, values, nil)

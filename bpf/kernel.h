@@ -12,6 +12,7 @@ typedef __u16 __be16;
 typedef __u32 __be32;
 typedef __u32 __wsum;
 
+#define BPF_MAP_TYPE_ARRAY 2
 #define BPF_MAP_TYPE_PERCPU_ARRAY 6
 #define BPF_MAP_TYPE_LRU_HASH 9
 #define BPF_NOEXIST 1
@@ -33,7 +34,16 @@ typedef __u32 __wsum;
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
+struct ns_common {
+	unsigned int inum;
+};
+
+typedef struct {
+	__s64 counter;
+} atomic64_t;
+
 struct net {
+	struct ns_common ns;
 	__u64 net_cookie;
 };
 
@@ -55,6 +65,7 @@ struct sock_common {
 	unsigned char skc_state;
 	possible_net_t skc_net;
 	struct in6_addr skc_v6_daddr;
+	atomic64_t skc_cookie;
 };
 
 typedef enum { SS_FREE } socket_state;
@@ -72,11 +83,40 @@ struct tcp_sock {
 	__u32 segs_out;
 };
 
+struct timer_list {
+	unsigned long expires;
+};
+
 struct inet_timewait_sock {
 	unsigned char tw_substate;
+	struct timer_list tw_timer;
+};
+
+struct tcp_timewait_sock {
+	int tw_ts_recent_stamp;
+};
+
+struct kernfs_node {
+	const char *name;
+	__u64 id;
+};
+
+struct cgroup_subsys_state {
+	struct cgroup *cgroup;
+	struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+	struct cgroup_subsys_state self;
+	struct kernfs_node *kn;
+};
+
+struct css_set {
+	struct cgroup *dfl_cgrp;
 };
 
 struct task_struct {
+	struct css_set *cgroups;
 	struct task_struct *group_leader;
 	char comm[16];
 };
@@ -91,6 +131,7 @@ struct bpf_iter__tcp {
 };
 
 struct sk_buff {
+	struct sock *sk;
 	unsigned long _nfct;
 };
 

@@ -16,12 +16,6 @@ struct destination_key {
 	__u16 padding[3];
 };
 
-struct consumer_key {
-	__u64 netns;
-	__u64 cgroup;
-	__u8 name[16];
-};
-
 // An LRU map evicts without telling, so admissions are counted: those that are
 // neither present nor aged out have overflowed.
 struct totals {
@@ -48,13 +42,6 @@ struct {
 	__type(value, struct counts);
 } destinations SEC(".maps");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 4096);
-	__type(key, struct consumer_key);
-	__type(value, struct counts);
-} consumers SEC(".maps");
-
 #define EEXIST 17
 
 enum event { ATTEMPT, UNSENT, NO_PORT, NEW_ENTRY };
@@ -72,6 +59,28 @@ static __always_inline void add(struct counts *counts, enum event event)
 		__sync_fetch_and_add(&counts->new_entries, 1);
 }
 
+static __always_inline struct counts first_counts(enum event event, __u64 now)
+{
+	return (struct counts){
+		.attempts = event == ATTEMPT,
+		.unsent = event == UNSENT || event == NO_PORT,
+		.no_port = event == NO_PORT,
+		.new_entries = event == NEW_ENTRY,
+		.last_seen = now,
+	};
+}
+
+// Returns 0 if another CPU was first. No lookup should follow a new key's
+// insertion: that would mark it as busy.
+static __always_inline int admit(void *map, void *key, void *value, __u64 *admitted)
+{
+	if ((int)bpf_map_update_elem(map, key, value, BPF_NOEXIST) == -EEXIST)
+		return 0;
+	// A refused insertion is admitted and absent, so it shows as overflow too.
+	__sync_fetch_and_add(admitted, 1);
+	return 1;
+}
+
 static __always_inline void add_keyed(void *map, void *key, __u64 *admitted, enum event event, __u64 now)
 {
 	struct counts *counts = bpf_map_lookup_elem(map, key);
@@ -82,19 +91,9 @@ static __always_inline void add_keyed(void *map, void *key, __u64 *admitted, enu
 		return;
 	}
 
-	// No lookup follows a new key's insertion: that would mark it as busy.
-	struct counts first = {
-		.attempts = event == ATTEMPT,
-		.unsent = event == UNSENT || event == NO_PORT,
-		.no_port = event == NO_PORT,
-		.new_entries = event == NEW_ENTRY,
-		.last_seen = now,
-	};
-	if ((int)bpf_map_update_elem(map, key, &first, BPF_NOEXIST) != -EEXIST) {
-		// A refused insertion is admitted and absent, so it shows as overflow too.
-		__sync_fetch_and_add(admitted, 1);
+	struct counts first = first_counts(event, now);
+	if (admit(map, key, &first, admitted))
 		return;
-	}
 	counts = bpf_map_lookup_elem(map, key);
 	if (counts)
 		add(counts, event);

@@ -65,7 +65,7 @@ func load(spec *ebpf.CollectionSpec) (*Set, error) {
 		return nil, fmt.Errorf("create eBPF maps: %w", err)
 	}
 	options.MapReplacements = map[string]*ebpf.Map{
-		"totals": s.maps.Totals, "destinations": s.maps.Destinations, "consumers": s.maps.Consumers,
+		"totals": s.maps.Totals, "destinations": s.maps.Destinations, "consumers": s.maps.Consumers, "owners": s.maps.Owners,
 	}
 
 	programs := []struct {

@@ -273,4 +273,7 @@ func BenchmarkConnect(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(plain[len(plain)/2], "plain-ns/connect")
 	b.ReportMetric(added[len(added)/2], "added-ns/connect")
+	if limit := max(1000, 0.03*plain[len(plain)/2]); added[len(added)/2] > limit {
+		b.Errorf("the programs add %.0f ns to a connect, want at most %.0f", added[len(added)/2], limit)
+	}
 }

@@ -1,6 +1,7 @@
 package conntrack
 
 import (
+	"context"
 	"net"
 	"net/netip"
 	"os"
@@ -9,6 +10,8 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/nolinger/nolinger/internal/testlab"
 )
@@ -57,6 +60,7 @@ func BenchmarkMonitor(b *testing.B) {
 		b.ReportMetric(residentMiB(b)-before, "added-MiB")
 	}
 	b.Run("refresh/idle", refresh)
+	b.Run("watch/idle", func(b *testing.B) { watch(b, m, false, 0.15, before) })
 	b.Run("forget", func(b *testing.B) {
 		address := netip.MustParseAddrPort("127.0.0.1:80")
 		for b.Loop() {
@@ -72,4 +76,40 @@ func BenchmarkMonitor(b *testing.B) {
 	})
 	sendFlows(b, 250_000, false)
 	b.Run("refresh/250000-entries", refresh)
+	b.Run("watch/250000-entries", func(b *testing.B) { watch(b, m, true, 2, before) })
+}
+
+// watch measures the whole process while the monitor runs, and is polled every
+// second if asked. Either way it lasts for one dump and its rest.
+func watch(b *testing.B, m *Monitor, polled bool, mostPercent, mibBefore float64) {
+	const mostMiB = 16
+	cpu := func() time.Duration {
+		var now unix.Timespec
+		check(b, unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &now))
+		return time.Duration(now.Nano())
+	}
+	ctx, stop := context.WithCancel(b.Context())
+	defer stop()
+	length := time.Minute
+	if polled {
+		length = max(20*time.Second, time.Until(m.entriesPace.next(onDemand.sparing()))+3*time.Second)
+	}
+	start, spent, mib := time.Now(), cpu(), 0.0
+	go m.Run(ctx)
+	for time.Since(start) < length {
+		if polled {
+			m.Snapshot()
+			mib = max(mib, residentMiB(b))
+			time.Sleep(time.Second)
+		} else {
+			time.Sleep(length)
+		}
+	}
+	percent := 100 * (cpu() - spent).Seconds() / time.Since(start).Seconds()
+	mib = max(mib, residentMiB(b)) - mibBefore
+	b.ReportMetric(percent, "%-of-a-core")
+	b.ReportMetric(mib, "added-MiB")
+	if percent > mostPercent || mib > mostMiB {
+		b.Errorf("%.2f%% of a core and %.1f MiB, want at most %.2f%% and %d MiB", percent, mib, mostPercent, mostMiB)
+	}
 }

@@ -2,7 +2,6 @@ package conntrack
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -23,16 +22,24 @@ type Monitor struct {
 	// counting is the programs while they count connects, for use without mu.
 	counting atomic.Pointer[bpf.Set]
 
-	mu          sync.Mutex // guards what follows; held during a census
-	source      Accounting // Off once closed
-	programs    *bpf.Set   // nil unless source is EBPF
-	canDump     bool
-	census      *census
-	censusPace  pace
-	entries     *ownEntries
-	entriesPace pace
-	connects    uint64
-	logged      map[string]bool
+	mu              sync.Mutex // guards what follows; held during a census
+	source          Accounting // Off once closed
+	programs        *bpf.Set   // nil unless source is EBPF
+	canDump         bool
+	census          *census
+	censusPace      pace
+	socketsAtCensus uint64
+	watched         time.Time        // when Run last read
+	others          map[uint64]other // by cookie
+	othersPace      pace
+	cgroups         cgroupPaths
+	overflow        Overflow
+	pulse           pulse
+	pressed         bool // a limit was near at the last reading
+	entries         *tableDump
+	entriesPace     pace
+	connects        uint64
+	logged          map[string]bool
 }
 
 // Open starts accounting. Only EBPF fails for lack of privilege; the other
@@ -56,6 +63,7 @@ func Open(options Options) (*Monitor, error) {
 	if err != nil {
 		return nil, err
 	}
+	m.pulse.take(time.Now(), m.Counters())
 	return m, nil
 }
 
@@ -109,34 +117,12 @@ func inProcessNamespace(work func()) {
 	done.Wait()
 }
 
-// Run takes a census every 10 s, or every second while the verdict is not OK,
-// until ctx ends or the monitor is closed. With accounting off it returns at once.
-func (m *Monitor) Run(ctx context.Context) {
-	for want := routine; ctx.Err() == nil; {
-		// Nothing here needs the table dump, so it waits until someone asks.
-		snapshot := m.read(want, false)
-		if snapshot.Source == Off {
-			return
-		}
-		want = routine
-		if snapshot.Verdict == Warning || snapshot.Verdict == Critical {
-			want = onDemand
-		}
-		m.mu.Lock()
-		next := m.censusPace.next(want)
-		m.mu.Unlock()
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Until(next)):
-		}
-	}
-}
-
 // Refresh reads everything now, whatever it costs.
 func (m *Monitor) Refresh() Snapshot { return m.read(freshness{}, true) }
 
 // Snapshot reads the counters now. It repeats the socket census and the table
-// dump if they are over a second old, but gives neither more than 1% of a core.
+// dump if they are over a second old, but gives the census at most 1% of a
+// core, and the dump and the other namespaces 0.5% each.
 func (m *Monitor) Snapshot() Snapshot { return m.read(onDemand, true) }
 
 // Close detaches the eBPF programs and closes the netlink socket. Afterwards

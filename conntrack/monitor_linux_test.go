@@ -189,8 +189,9 @@ func TestOffReportsNothing(t *testing.T) {
 	check(t, err)
 	const want = `{"source":"off","verdict":"unknown",` +
 		`"ports":{"range":null,"time_wait":null,"connects":null,"allocation_failures":null,"destinations":[]},` +
-		`"conntrack":{"entries":null,"max":null,"drops":null,"new_entries":null,"seconds_to_exhaustion":null},` +
-		`"own":{"ports":null,"conntrack_entries":null},"consumers":[],"findings":[]}`
+		`"conntrack":{"entries":null,"max":null,"drops":null,"new_entries":null,"seconds_to_exhaustion":null,"states":null},` +
+		`"own":{"ports":null,"conntrack_entries":null},"consumers":[],"namespaces":[],"data_paths":[],"programs":{},` +
+		`"overflow":{"destinations":null,"consumers":null},"findings":[]}`
 	if string(got) != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
@@ -236,7 +237,7 @@ func TestRunIsFasterUnderPressure(t *testing.T) {
 
 func TestACostlyReadingIsRepeatedLessOften(t *testing.T) {
 	start := time.Unix(0, 0)
-	for cost, want := range map[time.Duration]time.Duration{time.Millisecond: time.Second, 200 * time.Millisecond: 20 * time.Second} {
+	for cost, want := range map[time.Duration]time.Duration{time.Millisecond: onDemand.age, 200 * time.Millisecond: 20 * time.Second} {
 		p := pace{taken: start, cost: cost}
 		if got := p.next(onDemand).Sub(start); got != want {
 			t.Errorf("a reading of %s rests for %s, want %s", cost, got, want)

@@ -14,10 +14,16 @@ type freshness struct {
 	restFactor int64
 }
 
+// The ages of routine and onDemand fall just short of whole pulses, so that a
+// reading is not put off to the next one.
 var (
-	routine  = freshness{age: 10 * time.Second, restFactor: 100}
-	onDemand = freshness{age: time.Second, restFactor: 100}
+	routine     = freshness{age: 10*time.Second - pulseInterval/20, restFactor: 100}
+	onDemand    = freshness{age: time.Second - pulseInterval/20, restFactor: 100}
+	routineDump = freshness{age: time.Minute, restFactor: 100}
 )
+
+// sparing halves a reading's share of a core.
+func (f freshness) sparing() freshness { return freshness{f.age, 2 * f.restFactor} }
 
 // pace limits how often a costly reading is taken.
 type pace struct {

@@ -23,6 +23,9 @@ func FuzzNetlinkMessages(f *testing.F) {
 		if source, ok := parseTCPSource(message); ok && !source.IsValid() {
 			t.Error("an entry without an address was accepted")
 		}
+		if state, _ := parseState(message); stateNames[state] == "" {
+			t.Error("a state has no name")
+		}
 		if socket, ok := parseSocket(message); ok && !socket.Peer.IsValid() {
 			t.Error("a socket without an address was accepted")
 		}

@@ -3,8 +3,10 @@ package conntrack
 import (
 	"fmt"
 	"math/bits"
+	"net/netip"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // portSet has one bit for each port.
@@ -25,6 +27,17 @@ func (s *portSet) count() (n uint64) {
 type ephemeralPorts struct {
 	bounds [2]uint16
 	usable portSet
+}
+
+// reuseRule says when a connect may take the port of a TIME_WAIT socket.
+type reuseRule struct {
+	mode       uint64 // tcp_tw_reuse: 0 never, 1 always, 2 on loopback
+	timestamps bool
+	delay      time.Duration
+}
+
+func (r reuseRule) covers(peer netip.Addr) bool {
+	return r.timestamps && (r.mode == 1 || r.mode == 2 && peer.IsLoopback())
 }
 
 // parseEphemeralPorts reads the text of ip_local_port_range ("32768\t60999")

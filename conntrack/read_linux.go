@@ -1,7 +1,7 @@
 package conntrack
 
 import (
-	"net/netip"
+	"maps"
 	"time"
 
 	"github.com/nolinger/nolinger/bpf"
@@ -10,25 +10,43 @@ import (
 // idleKeyLife is how long the eBPF maps keep a key that sees no connect.
 const idleKeyLife = 10 * time.Minute
 
-func (m *Monitor) read(want freshness, withDump bool) Snapshot {
+// read leaves out what only a request needs unless it is thorough.
+func (m *Monitor) read(want freshness, thorough bool) Snapshot {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	snapshot := emptySnapshot(m.source)
 	if m.source == Off {
 		return snapshot
 	}
+	snapshot.DataPaths = m.DataPaths()
 	inProcessNamespace(func() {
 		m.censusPace.run(want, m.retakeCensus)
-		if withDump && m.canDump && m.hasOwnPorts() {
-			m.entriesPace.run(want, m.recountEntries)
+		if m.canDump {
+			wantDump := want
+			if !thorough && !m.pulse.filling() {
+				wantDump = routineDump
+			}
+			m.entriesPace.run(wantDump.sparing(), m.recountEntries)
 		}
 		m.fillTable(&snapshot.Conntrack)
+		m.fillConsumers(&snapshot, want, thorough)
 	})
 	m.fillTotals(&snapshot)
 	m.fillPorts(&snapshot.Ports)
 	m.fillOwn(&snapshot.Own)
-	snapshot.Verdict = snapshot.judge()
+	m.pressed = snapshot.judge(m.circumstances())
+	if !thorough {
+		m.watched = time.Now()
+	}
 	return snapshot
+}
+
+func (m *Monitor) circumstances() circumstances {
+	c := circumstances{failed: recent(m.pulse.failed), refused: recent(m.pulse.refused), dropped: recent(m.pulse.dropped)}
+	if m.census != nil {
+		c.capacity, c.reusing = m.census.capacity, m.census.reuse.mode == 1 && m.census.reuse.timestamps
+	}
+	return c
 }
 
 func (m *Monitor) hasOwnPorts() bool { return m.ownPorts != [2]uint16{} }
@@ -39,16 +57,15 @@ func (m *Monitor) has(program bpf.Program) bool {
 
 func (m *Monitor) retakeCensus() {
 	var err error
-	m.census = nil
+	previous := m.census
+	m.census, m.socketsAtCensus = nil, countSockets()
 	if m.programs != nil {
 		m.sweep()
-		m.census, err = takeCensus(m.programs.Sockets, m.ownPorts)
+		m.census, err = takeCensus(m.programs, m.ownPorts, previous)
 		m.available("the eBPF socket census; netlink takes it instead", err)
 	}
 	if m.census == nil {
-		m.census, err = takeCensus(func(visit func(bpf.Socket)) error {
-			return listSockets(hashedStates, visit)
-		}, m.ownPorts)
+		m.census, err = takeCensus(nil, m.ownPorts, previous)
 	}
 	if m.available("ports in use and TIME_WAIT sockets", err) && m.hasOwnPorts() {
 		// Between probes a pooled socket is bound and in no connection table.
@@ -61,32 +78,42 @@ func (m *Monitor) retakeCensus() {
 }
 
 func (m *Monitor) sweep() {
-	_, err := m.programs.Sweep(idleKeyLife)
-	m.available("ageing of the eBPF maps", err)
+	lost, err := m.programs.Sweep(idleKeyLife)
+	if m.available("ageing of the eBPF maps", err) {
+		m.overflow = Overflow{&lost.Destinations, &lost.Consumers}
+	}
 }
 
 func (m *Monitor) recountEntries() {
 	var err error
-	m.entries, err = countOwnEntries(m.ownPorts)
-	m.available("own conntrack entries", err)
+	m.entries, err = dumpTable(m.ownPorts, m.entries)
+	m.available("conntrack states and own conntrack entries", err)
 }
 
 func (m *Monitor) fillTable(table *Table) {
-	var err error
-	table.Entries, err = readSysctl("netfilter/nf_conntrack_count")
-	if m.available("the size of the conntrack table", err) {
-		table.Max, err = readSysctl("netfilter/nf_conntrack_max")
-		m.available("the limit of the conntrack table", err)
+	counters := m.Counters()
+	m.pulse.take(time.Now(), counters)
+	table.Entries, table.Max, table.Drops = clone(counters.Entries), clone(counters.Max), clone(counters.Drops)
+	if table.Entries == nil {
+		_, err := readSysctl("netfilter/nf_conntrack_count")
+		m.available("the size of the conntrack table", err)
 	}
-	if !m.canDump {
+	if m.entries == nil {
 		return
 	}
-	if drops, err := m.Drops(); m.available("conntrack drops", err) {
-		table.Drops = &drops
+	table.States = maps.Clone(m.entries.states)
+	if limit := orZero(table.Max); limit > 0 {
+		// A dump from before a flush must not go on saying that the table is full.
+		live := min(m.entries.live, orZero(table.Entries))
+		table.SecondsToExhaustion = forecastTable(m.entries.growing, live, time.Since(m.entriesPace.taken), m.pulse.entries, limit)
 	}
 }
 
 func (m *Monitor) fillTotals(snapshot *Snapshot) {
+	for _, program := range []bpf.Program{bpf.Connects, bpf.Census, bpf.Entries} {
+		snapshot.Programs[string(program)] = m.has(program)
+	}
+	snapshot.Overflow = Overflow{clone(m.overflow.Destinations), clone(m.overflow.Consumers)}
 	if m.programs == nil {
 		return
 	}
@@ -110,57 +137,21 @@ func (m *Monitor) fillPorts(ports *Ports) {
 	if m.census == nil {
 		return
 	}
-	ports.Range, ports.TimeWait = new(m.census.bounds), new(m.census.timeWait)
+	ports.Range, ports.TimeWait = new(m.census.ephemeral.bounds), new(m.census.timeWait)
 	listed := m.census.fullest
 	if m.programs != nil {
-		if counted, err := m.withCounts(listed); m.available("eBPF counts per destination", err) {
-			listed = counted
-		}
+		listed = m.rankDestinations(m.programs.Namespace())[m.programs.Namespace()]
 	}
 	for _, destination := range listed {
-		destination.Capacity = m.census.capacity
+		destination.Capacity, destination.SecondsToExhaustion = m.census.capacity, clone(destination.SecondsToExhaustion)
 		ports.Destinations = append(ports.Destinations, destination)
 	}
 }
 
-// withCounts adds the eBPF counts to the census's destinations, and fills the
-// list up with those that were dialled and hold no port.
-func (m *Monitor) withCounts(fullest []Destination) ([]Destination, error) {
-	held := make(map[netip.AddrPort]bpf.Counts, len(fullest))
-	for _, destination := range fullest {
-		held[destination.Address] = bpf.Counts{}
-	}
-	var list ranking
-	err := m.programs.Destinations(func(key bpf.Destination, counts bpf.Counts) {
-		if key.Namespace != m.programs.Namespace() {
-			return
-		}
-		if _, ok := held[key.Address]; ok {
-			held[key.Address] = counts
-		} else if counts.Connects > 0 || counts.AllocationFailures > 0 {
-			list.offer(m.counted(Destination{Address: key.Address}, counts))
-		}
-	})
-	for _, destination := range fullest {
-		list.offer(m.counted(destination, held[destination.Address]))
-	}
-	return list, err
-}
-
-func (m *Monitor) counted(destination Destination, counts bpf.Counts) Destination {
-	if m.has(bpf.Connects) {
-		destination.Connects, destination.AllocationFailures = &counts.Connects, &counts.AllocationFailures
-	}
-	if m.has(bpf.Entries) {
-		destination.NewEntries = &counts.NewEntries
-	}
-	return destination
-}
-
 func (m *Monitor) fillOwn(own *Own) {
 	var ports portSet
-	if m.entries != nil {
-		own.ConntrackEntries = new(m.entries.count)
+	if m.entries != nil && m.hasOwnPorts() {
+		own.ConntrackEntries = new(m.entries.own)
 		ports = m.entries.ports
 	}
 	if m.census != nil && m.hasOwnPorts() {

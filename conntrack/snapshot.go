@@ -5,19 +5,13 @@ import "net/netip"
 // Verdict grades the node's headroom.
 type Verdict string
 
-// The verdicts. They follow the fullest destination or the conntrack table,
-// whichever is fuller.
+// The verdicts. They follow the gravest finding about the monitor's own namespace.
 const (
 	OK       Verdict = "ok"
-	Warning  Verdict = "warning"  // at least 70% full
-	Critical Verdict = "critical" // at least 90% full
+	Warning  Verdict = "warning"  // 70% full, running out, or behind a table that is not read
+	Critical Verdict = "critical" // 90% full, or refusing connections
 	Unknown  Verdict = "unknown"  // accounting is off, or sockets cannot be listed
 	Info     Verdict = "info"     // a severity of findings only
-)
-
-const (
-	warningOccupancy  = 0.7
-	criticalOccupancy = 0.9
 )
 
 // Snapshot is the state of one network namespace. A nil figure is unavailable.
@@ -57,8 +51,20 @@ type Namespace struct {
 	// ID is the inode number that lsns and /proc/PID/ns/net show.
 	ID uint64 `json:"id"`
 	// Destinations and Consumers are the 8 fullest and heaviest at most.
-	Destinations []Destination `json:"destinations"`
-	Consumers    []Consumer    `json:"consumers"`
+	Destinations []NamespaceDestination `json:"destinations"`
+	Consumers    []Consumer             `json:"consumers"`
+}
+
+// NamespaceDestination is a [Destination] of another namespace. Its ports are
+// counted only if the monitor may enter that namespace.
+type NamespaceDestination struct {
+	Address             netip.AddrPort `json:"address"`
+	Used                *uint64        `json:"used"`
+	Reusable            *uint64        `json:"reusable"`
+	Capacity            *uint64        `json:"capacity"`
+	Connects            uint64         `json:"connects"`
+	AllocationFailures  uint64         `json:"allocation_failures"`
+	SecondsToExhaustion *float64       `json:"seconds_to_exhaustion"`
 }
 
 // Ports is the use of ephemeral TCP ports. Counters start at Open.
@@ -77,6 +83,8 @@ type Destination struct {
 	Address netip.AddrPort `json:"address"`
 	// Used is the ephemeral ports that sockets in any state hold towards Address.
 	Used uint64 `json:"used"`
+	// Reusable is the part of Used that tcp_tw_reuse would give to a connect.
+	Reusable uint64 `json:"reusable"`
 	// Capacity is the ephemeral range less the reserved ports.
 	Capacity            uint64   `json:"capacity"`
 	Connects            *uint64  `json:"connects"`
@@ -149,24 +157,9 @@ func emptySnapshot(source Accounting) Snapshot {
 	}
 }
 
-func (s *Snapshot) judge() Verdict {
-	var occupancy float64
-	if table := s.Conntrack; table.Entries != nil && table.Max != nil && *table.Max > 0 {
-		occupancy = float64(*table.Entries) / float64(*table.Max)
+func clone[T any](figure *T) *T {
+	if figure == nil {
+		return nil
 	}
-	for _, destination := range s.Ports.Destinations {
-		if destination.Capacity == 0 {
-			return Critical
-		}
-		occupancy = max(occupancy, float64(destination.Used)/float64(destination.Capacity))
-	}
-	switch {
-	case occupancy >= criticalOccupancy:
-		return Critical
-	case occupancy >= warningOccupancy:
-		return Warning
-	case s.Ports.TimeWait == nil:
-		return Unknown
-	}
-	return OK
+	return new(*figure)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"time"
 
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
@@ -19,48 +20,8 @@ const (
 	boundStates = 1 << 13 // TCP_BOUND_INACTIVE
 )
 
-// census is one pass over the TCP sockets.
-type census struct {
-	bounds   [2]uint16
-	capacity uint64
-	timeWait uint64
-	fullest  []Destination
-	own      portSet
-}
-
-// takeCensus needs a list that gives each listener before its connections.
-func takeCensus(list func(func(bpf.Socket)) error, ownPorts [2]uint16) (*census, error) {
-	ephemeral, err := readEphemeralPorts()
-	if err != nil {
-		return nil, err
-	}
-	c := &census{bounds: ephemeral.bounds, capacity: ephemeral.usable.count()}
-	var listening portSet
-	used := tally{}
-	err = list(func(socket bpf.Socket) {
-		switch socket.State {
-		case unix.BPF_TCP_LISTEN:
-			listening.add(socket.LocalPort)
-		case unix.BPF_TCP_TIME_WAIT:
-			c.timeWait++
-		}
-		// An accepted connection shares its listener's port and takes none.
-		if listening.has(socket.LocalPort) {
-			return
-		}
-		if within(ownPorts, socket.LocalPort) {
-			c.own.add(socket.LocalPort)
-		}
-		if ephemeral.usable.has(socket.LocalPort) {
-			used.add(socket.Peer)
-		}
-	})
-	if err != nil {
-		return nil, err
-	}
-	c.fullest = used.fullest()
-	return c, nil
-}
+// timeWaitTimer is the idiag_timer of a closed socket that waits to be freed.
+const timeWaitTimer = 3
 
 // listSockets streams the TCP sockets in the given states from sock_diag, which
 // needs no privilege.
@@ -85,7 +46,7 @@ func listSockets(states uint32, visit func(bpf.Socket)) error {
 
 // parseSocket reads the start of a struct inet_diag_msg.
 func parseSocket(message []byte) (bpf.Socket, bool) {
-	if len(message) < 40 {
+	if len(message) < 56 {
 		return bpf.Socket{}, false
 	}
 	peer := netip.AddrFrom16([16]byte(message[24:40])).Unmap()
@@ -94,6 +55,8 @@ func parseSocket(message []byte) (bpf.Socket, bool) {
 	}
 	return bpf.Socket{
 		State:     message[1],
+		Expiring:  message[2] == timeWaitTimer,
+		Left:      time.Duration(binary.NativeEndian.Uint32(message[52:])) * time.Millisecond,
 		LocalPort: binary.BigEndian.Uint16(message[4:]),
 		Peer:      netip.AddrPortFrom(peer, binary.BigEndian.Uint16(message[6:])),
 	}, true

@@ -51,6 +51,7 @@ func (r *ranking) offer(destination Destination) {
 
 func fullerFirst(a, b Destination) int {
 	return cmp.Or(
+		cmp.Compare(b.Used-b.Reusable, a.Used-a.Reusable),
 		cmp.Compare(b.Used, a.Used),
 		cmp.Compare(orZero(b.AllocationFailures), orZero(a.AllocationFailures)),
 		cmp.Compare(orZero(b.Connects), orZero(a.Connects)),

@@ -51,7 +51,8 @@ func TestVerdict(t *testing.T) {
 			Ports:     Ports{TimeWait: new(uint64), Destinations: []Destination{{Used: c.used, Capacity: c.capacity}}},
 			Conntrack: Table{Entries: &c.entries, Max: new(uint64(100))},
 		}
-		if got := snapshot.judge(); got != c.want {
+		snapshot.judge(circumstances{})
+		if got := snapshot.Verdict; got != c.want {
 			t.Errorf("%+v: %s", c, got)
 		}
 	}

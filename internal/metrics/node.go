@@ -1,13 +1,21 @@
 package metrics
 
 import (
+	"strconv"
+
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/daemon"
 )
 
 // maxDestinations caps the destinations that get series, fullest first.
 const maxDestinations = 20
+
+// maxConsumers does the same for consumers, heaviest first.
+const maxConsumers = 10
+
+var consumerLabels = []string{"process", "cgroup", "pod_uid", "network_namespace"}
 
 var (
 	nodeFamilies families
@@ -24,6 +32,19 @@ var (
 	tableInserts       = nodeFamilies.counter("nolinger_conntrack_new_entries_total", "Conntrack entries created. Needs eBPF and Linux 6.4.")
 	ownPorts           = nodeFamilies.gauge("nolinger_own_ports", "Source ports that nolinger's own probes hold.")
 	ownEntries         = nodeFamilies.gauge("nolinger_own_conntrack_entries", "Conntrack entries of nolinger's own probes.")
+
+	nodeVerdict      = nodeFamilies.gauge("nolinger_node_verdict", "1 for the node's present verdict, and 0 for the others.", "verdict")
+	portsReusable    = nodeFamilies.gauge("nolinger_destination_ports_reusable", "Used ports that tcp_tw_reuse would give to a connect.", "destination")
+	portsLeft        = nodeFamilies.gauge("nolinger_destination_ports_exhaustion_seconds", "Time until a destination has no port left. Absent if its use levels off.", "destination")
+	tableLeft        = nodeFamilies.gauge("nolinger_conntrack_exhaustion_seconds", "Time until the conntrack table is full. Absent if its use levels off.")
+	tableStates      = nodeFamilies.gauge("nolinger_conntrack_state_entries", "Unexpired conntrack entries by TCP state or other protocol.", "state")
+	consumerConnects = nodeFamilies.counter("nolinger_consumer_connects_total", "TCP connects of each of the 10 heaviest consumers.", consumerLabels...)
+	consumerFailures = nodeFamilies.counter("nolinger_consumer_port_allocation_failures_total", "A consumer's connects that found no free port.", consumerLabels...)
+	consumerEntries  = nodeFamilies.counter("nolinger_consumer_conntrack_new_entries_total", "Conntrack entries that a consumer's connects created.", consumerLabels...)
+	consumerPorts    = nodeFamilies.gauge("nolinger_consumer_ports_held", "Ephemeral ports that a consumer's connects hold.", consumerLabels...)
+	mapOverflow      = nodeFamilies.counter("nolinger_ebpf_map_overflow_total", "Keys that a full eBPF map has lost.", "map")
+	programAttached  = nodeFamilies.gauge("nolinger_ebpf_program_attached", "1 if an eBPF program is attached, and 0 if not.", "program")
+	dataPathInfo     = nodeFamilies.gauge("nolinger_data_path_info", "Always 1; the label names a data path whose table is not read.", "data_path")
 )
 
 type nodeCollector struct{ daemon *daemon.Daemon }
@@ -39,6 +60,8 @@ func (c nodeCollector) Collect(out chan<- prometheus.Metric) {
 	for _, destination := range node.Ports.Destinations[:min(len(node.Ports.Destinations), maxDestinations)] {
 		portsUsed.send(out, float64(destination.Used), destination.Address.String())
 		portsCapacity.send(out, float64(destination.Capacity), destination.Address.String())
+		portsReusable.send(out, float64(destination.Reusable), destination.Address.String())
+		sendKnown(out, portsLeft, destination.SecondsToExhaustion, destination.Address.String())
 	}
 	sendKnown(out, tableEntries, node.Conntrack.Entries)
 	sendKnown(out, tableLimit, node.Conntrack.Max)
@@ -46,4 +69,41 @@ func (c nodeCollector) Collect(out chan<- prometheus.Metric) {
 	sendKnown(out, tableInserts, node.Conntrack.NewEntries)
 	sendKnown(out, ownPorts, node.Own.Ports)
 	sendKnown(out, ownEntries, node.Own.ConntrackEntries)
+	sendKnown(out, tableLeft, node.Conntrack.SecondsToExhaustion)
+	for state, entries := range node.Conntrack.States {
+		tableStates.send(out, float64(entries), state)
+	}
+	sendVerdictAndSight(out, &node)
+	sendConsumers(out, node.Consumers[:min(len(node.Consumers), maxConsumers)])
+}
+
+func sendVerdictAndSight(out chan<- prometheus.Metric, node *conntrack.Snapshot) {
+	oneIf := map[bool]float64{true: 1}
+	for _, verdict := range []conntrack.Verdict{conntrack.OK, conntrack.Warning, conntrack.Critical, conntrack.Unknown} {
+		nodeVerdict.send(out, oneIf[verdict == node.Verdict], string(verdict))
+	}
+	for program, attached := range node.Programs {
+		programAttached.send(out, oneIf[attached], program)
+	}
+	for _, name := range node.DataPaths {
+		dataPathInfo.send(out, 1, name)
+	}
+	sendKnown(out, mapOverflow, node.Overflow.Destinations, "destinations")
+	sendKnown(out, mapOverflow, node.Overflow.Consumers, "consumers")
+}
+
+func sendConsumers(out chan<- prometheus.Metric, consumers []conntrack.Consumer) {
+	sent := map[[4]string]bool{}
+	for _, c := range consumers {
+		// Two whose cgroups were not found can look alike, which would fail the scrape.
+		labels := [4]string{c.Name, c.Cgroup, c.Pod, strconv.FormatUint(c.Namespace, 10)}
+		if sent[labels] {
+			continue
+		}
+		sent[labels] = true
+		consumerConnects.send(out, float64(c.Connects), labels[:]...)
+		consumerFailures.send(out, float64(c.AllocationFailures), labels[:]...)
+		sendKnown(out, consumerEntries, c.NewEntries, labels[:]...)
+		sendKnown(out, consumerPorts, c.HeldPorts, labels[:]...)
+	}
 }
