@@ -92,10 +92,10 @@ func (f *doctorFlags) estimate(command *cobra.Command) (*doctor.Estimate, error)
 // watchNode gives the forecast its samples, and returns how long it watched.
 // An interrupt only cuts it short.
 func watchNode(ctx context.Context, node *conntrack.Monitor, length time.Duration) time.Duration {
-	const sampleEvery = 500 * time.Millisecond
+	const sampleEvery = time.Second
 	start := time.Now()
 	for left := length; left > 0 && ctx.Err() == nil; left = length - time.Since(start) {
-		node.Snapshot()
+		node.Refresh()
 		select {
 		case <-ctx.Done():
 		case <-time.After(min(length-time.Since(start), sampleEvery)):

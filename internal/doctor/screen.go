@@ -34,13 +34,18 @@ func (r *Report) Screen(watched time.Duration) string {
 	if len(r.Findings) == 0 || r.Findings[0].Severity != r.Verdict {
 		p.paragraph(severityLabel(r.Verdict), r.headline())
 	}
-	p.findings(r.Findings)
+	troubles, notes := r.Findings, []conntrack.Finding(nil)
+	if i := slices.IndexFunc(troubles, func(f conntrack.Finding) bool { return f.Severity == conntrack.Info }); i >= 0 {
+		troubles, notes = troubles[:i], troubles[i:]
+	}
+	p.findings(troubles)
 	p.gap()
 	p.ports(r.Ports)
 	p.conntrack(r.Conntrack)
 	p.consumers(&r.Snapshot, watched)
-	if unseen := r.unseen(); unseen != "" {
-		p.paragraph("Not seen   ", unseen)
+	if len(notes) > 0 {
+		p.gap()
+		p.findings(notes)
 	}
 	if r.Estimate != nil {
 		p.gap()
@@ -58,12 +63,10 @@ func (r *Report) headline() string {
 		return "The ports in use cannot be read."
 	case r.Verdict != conntrack.OK:
 		return "The node is near a limit."
-	case len(r.DataPaths) > 0:
-		return "Ports have room. The tables of " + strings.Join(r.DataPaths, " and ") + " are not read."
 	case !tableKnown:
 		return "Ports have room. The conntrack table cannot be read."
 	}
-	return "Ports and the conntrack table have room."
+	return "Ports and the conntrack table have room in this network namespace."
 }
 
 func (p *page) ports(ports conntrack.Ports) {
@@ -88,7 +91,7 @@ func (p *page) ports(ports conntrack.Ports) {
 
 func runsOut(d conntrack.Destination) string {
 	switch {
-	case d.Used >= d.Capacity:
+	case d.Used-d.Reusable >= d.Capacity:
 		return "now"
 	case d.SecondsToExhaustion != nil:
 		return countdown(*d.SecondsToExhaustion)
@@ -131,7 +134,11 @@ func (p *page) consumers(s *conntrack.Snapshot, watched time.Duration) {
 		p.paragraph(label, fmt.Sprintf("nobody connected in %v", watched))
 		return
 	}
-	shown := s.Consumers[:min(listed, len(s.Consumers))]
+	// The verdict is about this namespace, so busy pods must not hide its consumers.
+	own := slices.DeleteFunc(slices.Clone(s.Consumers), func(c conntrack.Consumer) bool { return !c.OwnNamespace })
+	others := slices.DeleteFunc(slices.Clone(s.Consumers), func(c conntrack.Consumer) bool { return c.OwnNamespace })
+	shown := slices.Concat(own[:min(listed, len(own))], others)
+	shown = shown[:min(listed+1, len(shown))]
 	text := fmt.Sprintf("who connected in %v", watched)
 	rows := [][]string{{"PROCESS", "CONNECTS", "NO PORT", "MOSTLY TO", "POD OR CGROUP"}}
 	if slices.ContainsFunc(shown, func(c conntrack.Consumer) bool { return !c.OwnNamespace }) {
@@ -158,24 +165,6 @@ func consumerRow(c conntrack.Consumer) []string {
 	return []string{name, number(c.Connects), number(c.AllocationFailures), destination, owner}
 }
 
-// unseen lists what is unavailable, with what it takes to read it.
-func (r *Report) unseen() string {
-	var parts []string
-	if r.Ports.TimeWait == nil {
-		parts = append(parts, "ports in use (need sock_diag and /proc/sys)")
-	}
-	if r.Ports.Connects == nil {
-		parts = append(parts, "who connects, failed allocations (need eBPF: root, or CAP_BPF and CAP_PERFMON)")
-	}
-	switch table := r.Conntrack; {
-	case table.Entries == nil || table.Max == nil:
-		parts = append(parts, "the conntrack table (needs nf_conntrack and /proc/sys)")
-	case table.Drops == nil:
-		parts = append(parts, "conntrack drops and states (need root or CAP_NET_ADMIN)")
-	}
-	return strings.Join(parts, "; ")
-}
-
 func severityLabel(severity conntrack.Verdict) string {
 	return fmt.Sprintf("%-11s", strings.ToUpper(string(severity)))
 }
@@ -189,10 +178,21 @@ func (p *page) findings(findings []conntrack.Finding) {
 		case i > 0 && finding.Fix == shown[i-1].Fix:
 			p.paragraph(fixLabel, "as above")
 		default:
-			p.paragraph(fixLabel, finding.Fix)
+			p.fix(finding.Fix)
 		}
 	}
 	if more := len(findings) - len(shown); more > 0 {
 		p.paragraph(noLabel, counted(uint64(more), "more finding")+" in --json")
 	}
+}
+
+// fix starts a sysctl command on a line of its own, so that it can be pasted.
+func (p *page) fix(text string) {
+	advice, command, found := strings.Cut(text, ": sysctl ")
+	if !found {
+		p.paragraph(fixLabel, text)
+		return
+	}
+	p.paragraph(fixLabel, advice+":")
+	p.paragraph(noLabel, "sysctl "+command)
 }
