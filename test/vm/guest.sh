@@ -106,15 +106,16 @@ guest_disk() {
 
 # Writes to both disks are discarded, so guests can share them.
 guest_command() {
-  local kernels=("$GUEST_IMAGE/vmlinuz-$1".*) disk=$2 out=$3 cpu=(-accel kvm -cpu host)
+  local kernels=("$GUEST_IMAGE/vmlinuz-$1".*) disk=$2 out=$3 cpu=(-accel kvm -cpu host -smp 2)
   [[ -f ${kernels[0]} ]] || guest_die "no kernel $1; there are: ${!GUEST_KERNELS[*]}"
-  # Emulating vector instructions is slower than doing without them.
-  [[ $GUEST_ACCEL == kvm ]] || cpu=(-accel "tcg,thread=multi" -cpu Westmere)
+  # Emulating vector instructions is slower than doing without them. A second emulated
+  # CPU can run a stale int3 while the kernel patches a tracepoint, and panic it.
+  [[ $GUEST_ACCEL == kvm ]] || cpu=(-accel "tcg,thread=single" -cpu Westmere -smp 1)
   mkdir -p "$out"
   rm -f "$out"/{console.log,output.log,status}
   # shellcheck disable=SC2034 # The caller runs it, in the way that suits it.
   GUEST_COMMAND=(
-    "${GUEST_QEMU[@]}" "${cpu[@]}" -smp 2 -m 2G -kernel "${kernels[0]}"
+    "${GUEST_QEMU[@]}" "${cpu[@]}" -m 2G -kernel "${kernels[0]}"
     -append "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable nolinger.guest=$1 init=/bin/bash -- /init.sh"
     -serial "file:$out/console.log" -serial "file:$out/output.log" -serial "file:$out/status"
     -drive "file=${GUEST_IMAGE//,/,,}/root.ext4,format=raw,if=none,id=root,snapshot=on" -device "nvme,drive=root,serial=root"
