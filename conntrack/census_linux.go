@@ -2,6 +2,7 @@ package conntrack
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -129,6 +130,13 @@ func (c *census) forecast(timed map[netip.AddrPort]*portUse, previous *census) {
 		destination.Reusable = min(use.reusable, use.used)
 		destination.SecondsToExhaustion = forecastPorts(use, open, c.capacity)
 	}
+}
+
+// troubled reports whether a destination is full or running out.
+func (c *census) troubled() bool {
+	return c != nil && slices.ContainsFunc(c.fullest, func(d Destination) bool {
+		return grade(d.Used-d.Reusable, c.capacity, d.SecondsToExhaustion) != OK
+	})
 }
 
 // headroom is the ports left towards the fullest destination.

@@ -44,6 +44,7 @@ func BenchmarkMonitor(b *testing.B) {
 	for _, command := range [][]string{
 		{"ip", "link", "set", "lo", "up"},
 		{"nft", "table inet track { chain out { type filter hook output priority 0; ct state new counter; }; }"},
+		{"sh", "-c", "echo 300 >/proc/sys/net/netfilter/nf_conntrack_udp_timeout"}, // of this namespace only
 	} {
 		check(b, exec.Command(command[0], command[1:]...).Run())
 	}
@@ -92,6 +93,7 @@ func watch(b *testing.B, m *Monitor, polled bool, mostPercent, mibBefore float64
 	defer stop()
 	length := time.Minute
 	if polled {
+		m.Refresh() // gives the cost of a dump, and so its rest
 		length = max(20*time.Second, time.Until(m.entriesPace.next(onDemand.sparing()))+3*time.Second)
 	}
 	start, spent, mib := time.Now(), cpu(), 0.0

@@ -27,13 +27,18 @@ func (a ages) sum(from, to int) (n float64) {
 
 // rate is the arrivals a second. It believes a span only if the span before it
 // agrees, so a burst is no rate, and a load just begun is not underrated.
+// The longest such span wins, which evens out a client that stalls and catches up.
 func (a ages) rate() float64 {
-	const agreement, fallback = 0.85, 5
-	for _, span := range []int{2, 5, 15} {
+	const agreement, shortest, fallback = 0.85, 2, 5
+	for _, span := range []int{15, 5, shortest} {
 		newer, older := a.sum(0, span), a.sum(span, 2*span)
-		if newer > 0 && min(newer, older) >= agreement*max(newer, older) {
-			return (newer + older) / float64(2*span)
+		if newer == 0 || min(newer, older) < agreement*max(newer, older) {
+			continue
 		}
+		if span == shortest {
+			return (newer + older) / (2 * shortest)
+		}
+		return newer / float64(span)
 	}
 	return min(a.sum(0, fallback), a.sum(fallback, 2*fallback)) / fallback
 }

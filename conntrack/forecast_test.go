@@ -58,6 +58,14 @@ func TestALoadThatLevelsOffGetsNone(t *testing.T) {
 	}
 }
 
+func TestCatchingUpAfterAStallGetsNone(t *testing.T) {
+	use := ramp(rand.New(rand.NewPCG(7, 8)), 400, 50)
+	copy(use.waiting, ages{600, 600, 600, 600, 0, 0})
+	if got := forecastPorts(use, nil, defaultRange); got != nil {
+		t.Errorf("%.1f s left", *got)
+	}
+}
+
 func TestABurstGetsNone(t *testing.T) {
 	for age := range timeWaitSeconds {
 		use := portUse{used: 10_000, waiting: make(ages, timeWaitSeconds+1)}

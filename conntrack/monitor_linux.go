@@ -31,6 +31,7 @@ type Monitor struct {
 	socketsAtCensus uint64
 	watched         time.Time        // when Run last read
 	others          map[uint64]other // by cookie
+	sweepPace       pace
 	othersPace      pace
 	cgroups         cgroupPaths
 	overflow        Overflow

@@ -17,9 +17,9 @@ type freshness struct {
 // The ages of routine and onDemand fall just short of whole pulses, so that a
 // reading is not put off to the next one.
 var (
-	routine     = freshness{age: 10*time.Second - pulseInterval/20, restFactor: 100}
+	routine     = freshness{age: 10*time.Second - pulseInterval/20, restFactor: 2000}
 	onDemand    = freshness{age: time.Second - pulseInterval/20, restFactor: 100}
-	routineDump = freshness{age: time.Minute, restFactor: 100}
+	everyMinute = freshness{age: time.Minute, restFactor: 100}
 )
 
 // sparing halves a reading's share of a core.

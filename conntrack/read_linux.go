@@ -19,20 +19,30 @@ func (m *Monitor) read(want freshness, thorough bool) Snapshot {
 		return snapshot
 	}
 	snapshot.DataPaths = m.DataPaths()
+	slow := everyMinute
+	if thorough {
+		slow = want
+	}
+	var attribute bool
 	inProcessNamespace(func() {
 		m.censusPace.run(want, m.retakeCensus)
+		if m.programs != nil {
+			m.sweepPace.run(slow.sparing(), m.sweep)
+		}
+		if m.pulse.filling() {
+			slow = want
+		}
 		if m.canDump {
-			wantDump := want
-			if !thorough && !m.pulse.filling() {
-				wantDump = routineDump
-			}
-			m.entriesPace.run(wantDump.sparing(), m.recountEntries)
+			m.entriesPace.run(slow.sparing(), m.recountEntries)
 		}
 		m.fillTable(&snapshot.Conntrack)
-		m.fillConsumers(&snapshot, want, thorough)
+		// Unasked, the maps are read only to name a culprit in the log.
+		if attribute = thorough || recent(m.pulse.failed) || m.census.troubled(); attribute {
+			m.fillConsumers(&snapshot, want, thorough)
+		}
 	})
 	m.fillTotals(&snapshot)
-	m.fillPorts(&snapshot.Ports)
+	m.fillPorts(&snapshot.Ports, attribute)
 	m.fillOwn(&snapshot.Own)
 	m.pressed = snapshot.judge(m.circumstances())
 	if !thorough {
@@ -60,7 +70,6 @@ func (m *Monitor) retakeCensus() {
 	previous := m.census
 	m.census, m.socketsAtCensus = nil, countSockets()
 	if m.programs != nil {
-		m.sweep()
 		m.census, err = takeCensus(m.programs, m.ownPorts, previous)
 		m.available("the eBPF socket census; netlink takes it instead", err)
 	}
@@ -133,13 +142,13 @@ func (m *Monitor) fillTotals(snapshot *Snapshot) {
 	}
 }
 
-func (m *Monitor) fillPorts(ports *Ports) {
+func (m *Monitor) fillPorts(ports *Ports, attribute bool) {
 	if m.census == nil {
 		return
 	}
 	ports.Range, ports.TimeWait = new(m.census.ephemeral.bounds), new(m.census.timeWait)
 	listed := m.census.fullest
-	if m.programs != nil {
+	if m.programs != nil && attribute {
 		listed = m.rankDestinations(m.programs.Namespace())[m.programs.Namespace()]
 	}
 	for _, destination := range listed {

@@ -45,8 +45,8 @@ func (p *pulse) filling() bool {
 func recent(event time.Time) bool { return !event.IsZero() && time.Since(event) < troubleMemory }
 
 // Run keeps watch until ctx ends or the monitor is closed, and logs each change
-// of the verdict. It reads the cheap counters every second. It takes a census
-// every 10 s, or every second while those rise or a limit is near. With
+// of the verdict. It reads the cheap counters every 2 s and takes a census every
+// 10 s, or does both every second while those rise or a limit is near. With
 // accounting off it returns at once.
 func (m *Monitor) Run(ctx context.Context) {
 	ticker := time.NewTicker(pulseInterval)
@@ -61,6 +61,11 @@ func (m *Monitor) Run(ctx context.Context) {
 				verdict = snapshot.Verdict
 				m.logVerdict(&snapshot)
 			}
+		}
+		if want == routine {
+			ticker.Reset(2 * pulseInterval)
+		} else {
+			ticker.Reset(pulseInterval)
 		}
 		select {
 		case <-ctx.Done():

@@ -57,6 +57,11 @@ func startPortHog(t testing.TB, rate int, limit time.Duration) *portHog {
 	for range 4 { // past half of the range one connect takes most of a millisecond
 		threads.Go(func() {
 			err := h.lab.Prober.Do(func() error {
+				// On a busy machine the load would otherwise fall below its rate.
+				if err := unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), -20); err != nil {
+					return err
+				}
+				defer func() { _ = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), 0) }()
 				for !stopped.Load() && time.Since(start) < limit {
 					time.Sleep(time.Until(start.Add(time.Duration(turns.Add(1)) * time.Second / time.Duration(rate))))
 					if err := connectAndClose(testlab.TargetIPv4(0)); errors.Is(err, unix.EADDRNOTAVAIL) {
