@@ -39,7 +39,7 @@ func (g *guard) gather(id uint64, reason probe.Reason) *probe.Evidence {
 		"conntrack_entries": counters.Entries, "conntrack_max": counters.Max, "conntrack_drops": counters.Drops,
 		"allocation_failures": counters.AllocationFailures, "time_wait": node.Ports.TimeWait,
 	}
-	if len(node.Ports.Destinations) > 0 {
+	if reason == probe.ReasonPortExhaustion && len(node.Ports.Destinations) > 0 {
 		fullest := node.Ports.Destinations[0]
 		evidence.Destination = fullest.Address.String()
 		figures["ports_used"], figures["ports_capacity"] = &fullest.Used, &fullest.Capacity

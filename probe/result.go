@@ -88,7 +88,7 @@ type Evidence struct {
 	Incident uint64 `json:"incident,omitempty"`
 	// Figures holds those that could be read, such as conntrack_entries and conntrack_max.
 	Figures map[string]float64 `json:"figures"`
-	// Destination is the address with the most ports in use, if there was one.
+	// Destination is the address with the most ports in use, if ports ran out.
 	Destination string `json:"destination,omitempty"`
 	// Consumers are the processes that used the most.
 	Consumers []Consumer `json:"consumers"`
