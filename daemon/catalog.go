@@ -24,7 +24,7 @@ type catalog struct {
 }
 
 // Apply makes specs the probes of source, which is any name for where they came
-// from. A probe that has not changed keeps its state and its place in the
+// from. A probe that has not changed, or only in its Status, keeps its state and its place in the
 // schedule. A spec that is invalid, or whose name is taken, is left out and
 // reported; the others are applied.
 func (d *Daemon) Apply(source string, specs []probe.Spec) error {
@@ -41,7 +41,7 @@ func (d *Daemon) Apply(source string, specs []probe.Spec) error {
 		e.unclaimed = true
 	}
 	for i := range specs {
-		e, err := c.claim(specs[i].WithDefaults())
+		e, err := c.claim(specs[i].WithDefaults(), d.options.AllowExec)
 		if err != nil {
 			errs = append(errs, err)
 			continue
@@ -70,22 +70,31 @@ func (d *Daemon) Apply(source string, specs []probe.Spec) error {
 }
 
 // claim returns the running entry for spec if it has not changed, or else a new one.
-func (c *catalog) claim(spec probe.Spec) (*entry, error) {
+func (c *catalog) claim(spec probe.Spec, allowExec bool) (*entry, error) {
 	if err := spec.Validate(); err != nil {
 		return nil, fmt.Errorf("probe %q: %w", spec.Name, err)
 	}
-	spec.Inactive = check.Inactive(&spec)
+	spec.Inactive = check.Inactive(&spec, allowExec)
 	old := c.byName[spec.Name]
 	switch {
 	case old != nil && !old.unclaimed:
 		return nil, fmt.Errorf("probe %q: the name is taken", spec.Name)
-	case old != nil && reflect.DeepEqual(&old.spec, &spec):
+	case old != nil && old.runs(spec):
 		old.unclaimed = false
+		old.shard.follow(old, spec.Status)
 		return old, nil
 	}
 	e := newEntry(spec)
 	c.byName[spec.Name] = e
 	return e, nil
+}
+
+// runs tells whether spec is the entry's own, whatever its container is doing.
+func (e *entry) runs(spec probe.Spec) bool {
+	followed := spec.Status != nil
+	spec.Status = nil
+	// Only Apply writes e.container, so the catalog's lock is enough here.
+	return followed == (e.container != nil) && reflect.DeepEqual(&e.spec, &spec)
 }
 
 // Status is a probe as it stands.

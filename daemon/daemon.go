@@ -24,6 +24,8 @@ type Options struct {
 	// MaxUnknown is how long a probe may give only unknown results before its
 	// state turns unknown too. Zero means a minute.
 	MaxUnknown time.Duration
+	// AllowExec lets exec probes run their commands on this host. A container's never does.
+	AllowExec bool
 	// Logger gets changes of state and incidents. Nil discards them.
 	Logger *slog.Logger
 	// Observe, if set, is called after every run, on the loops that run the
@@ -156,11 +158,11 @@ func (d *Daemon) Check(ctx context.Context, spec probe.Spec) (probe.Result, erro
 	if err := spec.Validate(); err != nil {
 		return probe.Result{}, err
 	}
-	if why := check.Inactive(&spec); why != "" {
+	if why := check.Inactive(&spec, d.options.AllowExec); why != "" {
 		return probe.Result{}, errors.New(why)
 	}
 	results := make(chan probe.Result, 1)
-	spec.InitialDelay, spec.Group = 0, ""
+	spec.InitialDelay, spec.Group, spec.Status = 0, "", nil
 	e := newEntry(spec)
 	e.once = results
 	d.shards[0].add([]*entry{e})

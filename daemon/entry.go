@@ -9,7 +9,7 @@ import (
 // starter is a prepared check.
 type starter interface{ Start() }
 
-// An entry is one probe. It is queued, running, or neither: inactive, held or removed.
+// An entry is one probe. It is queued, running, or neither: inactive or removed.
 type entry struct {
 	spec  probe.Spec
 	shard *shard
@@ -19,12 +19,19 @@ type entry struct {
 	// unclaimed belongs to the catalog: the Apply in progress has not met this spec.
 	unclaimed bool
 
+	// These two belong to the loop, and count within one run.
+	attempts   int
+	roundBegan time.Time
+
 	// The rest is guarded by the shard's lock.
 	removed    bool
 	queueIndex int // -1 if not queued
 	due        time.Time
 	notBefore  time.Time // the end of the initial delay
 	group      *group
+	container  *probe.ContainerStatus
+	// superseded tells that the run in progress is of a container that has been replaced.
+	superseded bool
 	tracker    probe.Tracker
 	last       probe.Result
 	counts     Counts
@@ -36,7 +43,14 @@ type entry struct {
 
 func newEntry(spec probe.Spec) *entry {
 	e := &entry{spec: spec, queueIndex: -1}
+	e.spec.Status = nil // it changes, and the spec is read without a lock
 	e.tracker = probe.NewTracker(&e.spec)
+	if spec.Status != nil {
+		e.container = new(*spec.Status)
+	}
+	if spec.Status != nil && spec.Inactive == "" {
+		e.tracker.Follow(*spec.Status)
+	}
 	return e
 }
 
@@ -59,24 +73,6 @@ func (c *Counts) add(outcome probe.Outcome) {
 	case probe.Unknown:
 		c.Unknown++
 	}
-}
-
-// A group is the probes that wait for the same startup probes.
-type group struct {
-	members map[*entry]struct{}
-	// starting counts the startup probes that can run and have not passed.
-	starting int
-}
-
-// holdsGroupBack tells whether e counts in its group's starting.
-func (e *entry) holdsGroupBack() bool {
-	return e.spec.Kind == probe.Startup && e.spec.Inactive == "" && e.tracker.State() != probe.Success
-}
-
-// waitsForStartup is never true of a probe that has run: a startup probe that is
-// added or edited later would freeze its state, and hide an outage.
-func (e *entry) waitsForStartup() bool {
-	return e.last.Outcome == "" && e.group != nil && e.group.starting > 0 && e.spec.Kind != probe.Startup
 }
 
 // queue orders entries by when they are due.

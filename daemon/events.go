@@ -18,7 +18,7 @@ type Event struct {
 	// Spec must not be changed.
 	Spec            *probe.Spec
 	Previous, State probe.Outcome
-	// Result is the one that brought the change.
+	// Result is the one that brought the change. It has no Outcome if the container's status did.
 	Result probe.Result
 	// Missed counts the events before this one that the subscriber was too slow for.
 	Missed int

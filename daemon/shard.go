@@ -9,6 +9,9 @@ import (
 	"github.com/nolinger/nolinger/probe"
 )
 
+// maxAttempts is how often one run tries a target that gives no verdict.
+const maxAttempts = 3
+
 // A shard schedules the probes of one loop. It opens no socket itself.
 // Its tick and complete run on the loop.
 type shard struct {
@@ -43,29 +46,14 @@ func (s *shard) add(entries []*entry) {
 	for _, e := range entries {
 		s.join(e)
 		if period := e.spec.Period; e.check != nil {
-			e.notBefore = now.Add(e.spec.InitialDelay)
+			// A container's delay counts from its own start, which its tracker knows.
+			if e.notBefore = now; e.container == nil {
+				e.notBefore = now.Add(e.spec.InitialDelay)
+			}
 			e.due = e.notBefore.Add(startOffset(placed[period], counts[period], period))
 			placed[period]++
 			heap.Push(&s.queue, e)
 		}
-	}
-}
-
-func (s *shard) join(e *entry) {
-	name := e.spec.Group
-	if name == "" {
-		return
-	}
-	if s.groups == nil {
-		s.groups = make(map[string]*group)
-	}
-	if s.groups[name] == nil {
-		s.groups[name] = &group{members: make(map[*entry]struct{})}
-	}
-	e.group = s.groups[name]
-	e.group.members[e] = struct{}{}
-	if e.holdsGroupBack() {
-		e.group.starting++
 	}
 }
 
@@ -77,15 +65,7 @@ func (s *shard) remove(e *entry) {
 	if e.queueIndex >= 0 {
 		heap.Remove(&s.queue, e.queueIndex)
 	}
-	if e.group == nil {
-		return
-	}
-	if e.holdsGroupBack() {
-		e.group.starting--
-	}
-	if delete(e.group.members, e); len(e.group.members) == 0 {
-		delete(s.groups, e.spec.Group)
-	}
+	s.leave(e)
 }
 
 // tick starts one probe if any is due, and returns when to be called again.
@@ -106,9 +86,9 @@ func (s *shard) takeDue(now time.Time) (due *entry, next time.Time) {
 		if e.due.After(now) {
 			return nil, s.stalls.sleepUntil(e.due, now)
 		}
-		if !e.waitsForStartup() {
+		if e.mayRun(now) {
 			heap.Pop(&s.queue)
-			e.stalledBefore = stalled
+			e.stalledBefore, e.attempts = stalled, 0
 			s.stalls.running++
 			return e, s.stalls.sleepUntil(now, now)
 		}
@@ -125,15 +105,21 @@ func (s *shard) complete(e *entry, attempt check.Attempt) {
 		return // our own shutdown cut it short
 	default:
 	}
-	s.mu.Lock()
-	s.stalls.running--
-	lost := s.stalls.reached(attempt.Time.Add(attempt.Duration)) - e.stalledBefore
-	s.mu.Unlock()
-	result := s.guard.judge(attempt, e.spec.Timeout, lost)
+	result := s.guard.judge(attempt, e.spec.Timeout, s.endAttempt(e, attempt.Result))
 	if e.once != nil {
 		e.once <- result
 		return
 	}
+	if e.attempts++; e.attempts == 1 {
+		e.roundBegan = result.Time
+	}
+	// The kubelet tries again at once where it has no verdict. The node's trouble is left in peace.
+	if result.Outcome == probe.Unknown && result.Blame == probe.BlameTarget && e.attempts < maxAttempts && s.retries(e) {
+		e.check.Start()
+		return
+	}
+	result.Duration += result.Time.Sub(e.roundBegan)
+	result.Time = e.roundBegan
 	run, event, recorded := s.record(e, result)
 	if recorded && s.observe != nil {
 		s.observe(run)
@@ -141,6 +127,26 @@ func (s *shard) complete(e *entry, attempt check.Attempt) {
 	if event.State != event.Previous {
 		s.publish(event)
 	}
+}
+
+// endAttempt returns how long the prober was held up during the attempt.
+func (s *shard) endAttempt(e *entry, result probe.Result) (lost time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stalls.running--
+	stalled := s.stalls.reached(result.Time.Add(result.Duration))
+	lost, e.stalledBefore = stalled-e.stalledBefore, stalled
+	return lost
+}
+
+// retries counts the entry as running again, if it is still wanted.
+func (s *shard) retries(e *entry) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !e.removed {
+		s.stalls.running++
+	}
+	return !e.removed
 }
 
 func (s *shard) record(e *entry, result probe.Result) (_ Run, _ Event, recorded bool) {
@@ -155,33 +161,22 @@ func (s *shard) record(e *entry, result probe.Result) (_ Run, _ Event, recorded 
 		result.Evidence = e.incident.evidence.Load()
 	}
 	run := Run{Spec: &e.spec, Result: result, Lag: result.Time.Sub(e.due)}
-	previous, heldBack := e.tracker.State(), e.holdsGroupBack()
-	e.tracker.Record(result, s.maxUnknown)
-	e.last = result
+	previous := e.tracker.State()
+	if !e.superseded {
+		e.tracker.Record(result, s.maxUnknown)
+	}
+	e.last, e.superseded = result, false
 	e.counts.add(result.Outcome)
-	if !e.tracker.Held() {
-		// The rate is fixed. After an overrun one run follows at once, and the others are lost.
-		gap := max(now.Sub(e.due).Truncate(e.spec.Period), e.spec.Period)
-		run.Skipped = uint64(gap/e.spec.Period - 1)
-		e.counts.Skipped += run.Skipped
-		e.due = e.due.Add(max(gap, s.guard.leastGap(&e.spec, result)))
-		heap.Push(&s.queue, e)
-	}
-	if e.group != nil && heldBack && !e.holdsGroupBack() {
-		s.started(e.group, now)
-	}
-	return run, Event{Spec: &e.spec, Previous: previous, State: e.tracker.State(), Result: result}, true
-}
-
-// started notes a startup probe's pass. As under the kubelet, readiness is then asked at once.
-func (s *shard) started(g *group, now time.Time) {
-	if g.starting--; g.starting > 0 {
-		return
-	}
-	for e := range g.members {
-		if e.spec.Kind == probe.Readiness && e.queueIndex >= 0 && !e.notBefore.After(now) {
-			e.due = now
-			heap.Fix(&s.queue, e.queueIndex)
+	// The rate is fixed. After an overrun one run follows at once, and the others are lost.
+	gap := max(now.Sub(e.due).Truncate(e.spec.Period), e.spec.Period)
+	run.Skipped = uint64(gap/e.spec.Period - 1)
+	e.counts.Skipped += run.Skipped
+	e.due = e.due.Add(max(gap, s.guard.leastGap(&e.spec, result)))
+	heap.Push(&s.queue, e)
+	if e.group != nil && e.spec.Kind == probe.Startup && e.tracker.State() == probe.Success {
+		for member := range e.group.members {
+			s.askReadiness(member, now)
 		}
 	}
+	return run, Event{Spec: &e.spec, Previous: previous, State: e.tracker.State(), Result: result}, true
 }

@@ -70,12 +70,19 @@ type Result struct {
 	Blame   Blame
 	// Message is one printable line. It holds no response body, so it may be logged.
 	Message string
+	// Output is up to 256 printable bytes of a command's output, or of a body that
+	// did not match. It is never logged, and a container's probe has none.
+	Output string
 	// Time is when the run began.
 	Time time.Time
 	// Duration covers the whole run.
 	Duration time.Duration
 	// Connect is how long the connection took; zero if there was none.
 	Connect time.Duration
+	// Handshake is how long TLS took after that; zero if there was none.
+	Handshake time.Duration
+	// CertificateExpiry is when the first of the server's certificates expires; zero if it showed none.
+	CertificateExpiry time.Time
 	// Response is the time from the request to the end of the reply; zero if there was none.
 	Response time.Duration
 	// Evidence is set if the node is to blame. Results share it, so it must not be changed.
@@ -106,17 +113,21 @@ type Consumer struct {
 // MarshalJSON gives the form that the API and `check --json` print, with times in seconds.
 func (r Result) MarshalJSON() ([]byte, error) {
 	return json.Marshal(struct {
-		Outcome  Outcome   `json:"result"`
-		Reason   Reason    `json:"reason"`
-		Blame    Blame     `json:"blame"`
-		Message  string    `json:"message"`
-		Duration float64   `json:"duration_seconds"`
-		Connect  float64   `json:"connect_seconds,omitzero"`
-		Response float64   `json:"response_seconds,omitzero"`
-		Time     time.Time `json:"time"`
-		Evidence *Evidence `json:"evidence,omitempty"`
+		Outcome   Outcome   `json:"result"`
+		Reason    Reason    `json:"reason"`
+		Blame     Blame     `json:"blame"`
+		Message   string    `json:"message"`
+		Output    string    `json:"output,omitempty"`
+		Duration  float64   `json:"duration_seconds"`
+		Connect   float64   `json:"connect_seconds,omitzero"`
+		Handshake float64   `json:"tls_seconds,omitzero"`
+		Response  float64   `json:"response_seconds,omitzero"`
+		Time      time.Time `json:"time"`
+		Expiry    time.Time `json:"certificate_expiry,omitzero"`
+		Evidence  *Evidence `json:"evidence,omitempty"`
 	}{
-		r.Outcome, r.Reason, r.Blame, r.Message,
-		r.Duration.Seconds(), r.Connect.Seconds(), r.Response.Seconds(), r.Time.UTC(), r.Evidence,
+		r.Outcome, r.Reason, r.Blame, r.Message, r.Output,
+		r.Duration.Seconds(), r.Connect.Seconds(), r.Handshake.Seconds(), r.Response.Seconds(),
+		r.Time.UTC(), r.CertificateExpiry.UTC(), r.Evidence,
 	})
 }

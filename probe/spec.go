@@ -62,6 +62,8 @@ type Spec struct {
 	Headers []Header
 	// H2C makes a plaintext HTTP probe speak HTTP/2 from the first byte.
 	H2C bool
+	// Expect is nil for the kubelet's judgement of an HTTP reply.
+	Expect *Expect
 	// Service is the name that a gRPC probe asks about.
 	Service string
 	// Command is an exec probe's program and arguments.
@@ -79,6 +81,8 @@ type Spec struct {
 	Group string
 	// Container is set for a probe that comes from a Kubernetes object.
 	Container *Container
+	// Status, if set, makes the probe follow its container's life as the kubelet's would.
+	Status *ContainerStatus
 	// Labels are shown with the probe, and have no effect on it.
 	Labels map[string]string
 	// Inactive, if not empty, says why the probe is listed but never run.
@@ -89,11 +93,36 @@ type Spec struct {
 type Header struct {
 	Name  string
 	Value string
+	// File, if set, holds the value instead. It is read for each run, so a token may rotate.
+	File string
+}
+
+// Expect changes how an HTTP reply is judged.
+type Expect struct {
+	// Statuses are the final statuses that pass, in place of 200 to 399.
+	Statuses []StatusRange
+	// Body is a regular expression that the first 10 KiB of the body must match.
+	Body string
+	// FailOnBrokenBody makes a body that breaks off a failure instead of unknown.
+	FailOnBrokenBody bool
+}
+
+// StatusRange is an inclusive range of HTTP statuses.
+type StatusRange struct {
+	Low, High int
 }
 
 // TLS holds a probe's TLS settings. The zero value verifies no certificate and
 // offers none, as the kubelet does.
-type TLS struct{}
+type TLS struct {
+	// Verify checks the server's certificate, against CAFile or else the system's roots.
+	Verify bool
+	CAFile string
+	// CertFile and KeyFile hold a client certificate. Changes to the files are picked up.
+	CertFile, KeyFile string
+	// ServerName is sent and verified in place of the host.
+	ServerName string
+}
 
 // Container names the Kubernetes container that a probe belongs to.
 type Container struct {
@@ -102,6 +131,8 @@ type Container struct {
 	Pod    string
 	PodUID string
 	Name   string
+	// Secondary marks a probe of a pod address other than the first, which the kubelet never makes.
+	Secondary bool
 }
 
 // Target is the probe's destination as a URL, or its command line.

@@ -2,15 +2,37 @@ package probe
 
 import "time"
 
-// A Tracker turns one probe's results into its state, by the kubelet's
-// thresholds. It is not safe for concurrent use.
+// failureHold is how long a failed liveness or startup probe waits for its
+// container to be replaced. The kubelet waits for good, as it does the replacing
+// itself; here nothing may come, and the state would never move again.
+const failureHold = time.Minute
+
+// ContainerStatus is a container as Kubernetes last reported it.
+type ContainerStatus struct {
+	// ID changes when the container is replaced. It is empty before the first one.
+	ID        string
+	Running   bool
+	StartedAt time.Time
+	// Started tells that the container has passed its startup probe, or has none.
+	Started bool
+	// Ready is the state that a readiness probe takes over if the container is already there.
+	Ready bool
+	// Terminating tells that the pod is being deleted.
+	Terminating bool
+}
+
+// A Tracker turns one probe's results into its state, by the kubelet's rules.
+// It is not safe for concurrent use.
 type Tracker struct {
-	spec  *Spec
-	state Outcome
+	spec      *Spec
+	container *ContainerStatus // nil if there is none to follow
+	state     Outcome
 	// streak counts the results in a row that agree with passing.
 	streak  int
 	passing bool
-	held    bool
+	// settled tells that the probe has had its say on this container.
+	settled   bool
+	heldUntil time.Time
 	// unknownSince is the start of the current run of unknown results.
 	unknownSince time.Time
 }
@@ -41,17 +63,47 @@ func initialState(kind Kind) Outcome {
 // State is Success, Failure or Unknown.
 func (t *Tracker) State() Outcome { return t.state }
 
-// Held reports that the probe has had its say and should not run: a startup probe that has passed.
-func (t *Tracker) Held() bool { return t.held }
+// Follow takes the container's latest status. A new container starts from the
+// initial state, but, as under the kubelet, with the streak of the old one.
+func (t *Tracker) Follow(status ContainerStatus) {
+	old, kind := t.container, t.spec.Kind
+	t.container = &status
+	if old == nil || old.ID != status.ID || !old.Running && status.Running {
+		t.state, t.settled, t.heldUntil, t.unknownSince = initialState(kind), false, time.Time{}, time.Time{}
+	}
+	switch {
+	case status.ID == "":
+	case !status.Running:
+		t.state = Failure
+	case status.Terminating && kind != Readiness, status.Started && kind == Startup:
+		t.state, t.settled = Success, true
+	case old == nil && status.Ready && kind == Readiness:
+		t.state = Success // so that a restart of the prober flips nothing
+	}
+}
+
+// MayRun reports whether the probe should run at now, if its startup probes allow it.
+func (t *Tracker) MayRun(now time.Time) bool {
+	return t.listens() && !now.Before(t.heldUntil) &&
+		(t.container == nil || t.spec.InitialDelay == 0 || now.Sub(t.container.StartedAt) >= t.spec.InitialDelay)
+}
+
+func (t *Tracker) listens() bool {
+	return !t.settled && (t.container == nil || t.container.ID != "" && t.container.Running)
+}
 
 // Record takes the next result. An unknown one moves no threshold; but once
 // there has been nothing else for maxUnknown, the state is Unknown too.
 func (t *Tracker) Record(result Result, maxUnknown time.Duration) {
+	if !t.listens() {
+		return
+	}
+	now := result.Time.Add(result.Duration)
 	if result.Outcome == Unknown {
 		if t.unknownSince.IsZero() {
 			t.unknownSince = result.Time
 		}
-		if result.Time.Add(result.Duration).Sub(t.unknownSince) >= maxUnknown {
+		if now.Sub(t.unknownSince) >= maxUnknown {
 			t.state = Unknown
 		}
 		return
@@ -63,8 +115,11 @@ func (t *Tracker) Record(result Result, maxUnknown time.Duration) {
 	t.streak++
 	switch {
 	case t.passing && t.streak >= t.spec.SuccessThreshold:
-		t.state, t.held = Success, t.spec.Kind == Startup
+		t.state, t.settled = Success, t.spec.Kind == Startup
 	case !t.passing && t.streak >= t.spec.FailureThreshold:
 		t.state = Failure
+		if t.container != nil && t.spec.Kind != Readiness {
+			t.heldUntil, t.streak = now.Add(failureHold), 0 // the next container gets its full threshold
+		}
 	}
 }

@@ -63,7 +63,7 @@ func (f *checkFlags) spec(url string) (probe.Spec, error) {
 	}
 	spec = spec.WithDefaults()
 	spec.Timeout, spec.Close = f.timeout, f.close
-	if why := check.Inactive(&spec); why != "" {
+	if why := check.Inactive(&spec, false); why != "" {
 		return spec, errors.New(why)
 	}
 	return spec, errors.Join(spec.Validate(), checkSocketFlags(f.socket))

@@ -61,7 +61,7 @@ func newListing(set files.Set) listing {
 	l := listing{Probes: make([]listedProbe, len(set.Probes)), Problems: append([]files.Problem{}, set.Problems...)}
 	for i := range set.Probes {
 		spec := &set.Probes[i]
-		l.Probes[i] = listedProbe{spec.Name, spec.Kind, spec.Protocol, spec.Target(), spec.Period.Seconds(), check.Inactive(spec)}
+		l.Probes[i] = listedProbe{spec.Name, spec.Kind, spec.Protocol, spec.Target(), spec.Period.Seconds(), check.Inactive(spec, false)}
 	}
 	return l
 }

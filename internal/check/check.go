@@ -46,10 +46,14 @@ func (c *Checker) Close() {
 }
 
 // Inactive says why a spec is only listed, or returns "" if it can run.
-func Inactive(spec *probe.Spec) string {
+func Inactive(spec *probe.Spec, allowExec bool) string {
 	switch {
 	case spec.Inactive != "":
 		return spec.Inactive
+	case spec.Protocol == probe.Exec && spec.Container != nil:
+		return "a container's command is the kubelet's to run"
+	case spec.Protocol == probe.Exec && !allowExec:
+		return "commands run only with --allow-exec"
 	case spec.TLS != nil, spec.H2C, spec.Protocol != probe.HTTP && spec.Protocol != probe.TCP:
 		return "this kind of probe is not yet runnable"
 	}
