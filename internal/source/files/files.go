@@ -40,6 +40,8 @@ func (p Problem) String() string {
 type Options struct {
 	// Host is the address for probes that have none, such as those of a manifest with no pod IP.
 	Host string
+	// AllAddresses repeats a pod's probes for each of its addresses, where the kubelet tries only the first.
+	AllAddresses bool
 	// Stdin is read, once, for the path "-".
 	Stdin io.Reader
 }

@@ -146,7 +146,7 @@ func convertHTTPGet(spec *probe.Spec, a *corev1.HTTPGetAction, ports []corev1.Co
 		if len(validation.IsHTTPHeaderName(h.Name)) > 0 {
 			return invalid("httpGet.httpHeaders", "%q is not a header name; use letters, digits and hyphens", h.Name)
 		}
-		spec.Headers = append(spec.Headers, probe.Header(h))
+		spec.Headers = append(spec.Headers, probe.Header{Name: h.Name, Value: h.Value})
 	}
 	spec.Port, err = resolvePort("httpGet.port", a.Port, ports)
 	return err
