@@ -24,6 +24,7 @@ type circumstances struct {
 	capacity                 uint64
 	reusing                  bool // tcp_tw_reuse is 1, with timestamps
 	failed, refused, dropped bool // lately; see pulse
+	starved                  bool // the census found no descriptor
 }
 
 func (v Verdict) gravity() int { return slices.Index([]Verdict{Info, Warning, Critical}, v) }
@@ -57,20 +58,13 @@ func (s *Snapshot) judge(c circumstances) (pressed bool) {
 	}
 	// Another namespace runs out of its own ports, not of ours.
 	s.findFullNamespaces()
-	s.findBlindSpots()
+	s.findBlindSpots(c)
 	slices.SortStableFunc(s.Findings, func(a, b Finding) int { return cmp.Compare(b.Severity.gravity(), a.Severity.gravity()) })
 	return pressed
 }
 
 func (s *Snapshot) report(severity Verdict, message, fix string) {
 	s.Findings = append(s.Findings, Finding{severity, message, fix})
-}
-
-func forecastText(secondsLeft *float64) string {
-	if secondsLeft == nil || *secondsLeft == 0 {
-		return ""
-	}
-	return fmt.Sprintf(", and none will be left in %.0f s", *secondsLeft)
 }
 
 func (c *Consumer) describe() string {
@@ -105,8 +99,8 @@ func (s *Snapshot) findFullDestinations(c circumstances) {
 	for _, d := range s.Ports.Destinations {
 		severity := grade(d.Used-d.Reusable, d.Capacity, d.SecondsToExhaustion)
 		if severity != OK && len(s.Findings) < reportedDestinations {
-			s.report(severity, fmt.Sprintf("%d of %d ports towards %s are in use%s%s", d.Used, d.Capacity, d.Address,
-				forecastText(d.SecondsToExhaustion), culprit(s.Consumers, true, d.Address)), portsFix(d.Address, c.reusing))
+			s.report(severity, portsInUse(d.Used, d.Capacity, d.Address, d.SecondsToExhaustion)+culprit(s.Consumers, true, d.Address),
+				portsFix(d.Address, c.reusing))
 		}
 	}
 }
@@ -115,7 +109,7 @@ func (s *Snapshot) findFailures(c circumstances) {
 	if !c.failed {
 		return
 	}
-	message := fmt.Sprintf("Connects are failing for want of a port, %d so far", orZero(s.Ports.AllocationFailures))
+	message := fmt.Sprintf("Connects are failing for want of a port, %s so far", number(orZero(s.Ports.AllocationFailures)))
 	fix := "Stop the process that has bound the ephemeral ports (ss -tanp state bound-inactive; ss -ltnp), or widen net.ipv4.ip_local_port_range."
 	var worst Destination
 	for _, d := range s.Ports.Destinations {
@@ -137,9 +131,9 @@ func (s *Snapshot) findFullTable(c circumstances) {
 	limit := orZero(table.Max)
 	fix := fmt.Sprintf("On the host: sysctl -w net.netfilter.nf_conntrack_max=%d (with kube-proxy, set conntrack.min to that too).", 2*limit)
 	if c.refused {
-		s.report(Critical, fmt.Sprintf("The conntrack table is dropping packets, %d so far", orZero(table.Drops)), fix)
+		s.report(Critical, fmt.Sprintf("The conntrack table is dropping packets, %s so far", number(orZero(table.Drops))), fix)
 	} else if c.dropped {
-		s.report(Warning, fmt.Sprintf("Conntrack is dropping packets, %d so far, though its table has room", orZero(table.Drops)),
+		s.report(Warning, fmt.Sprintf("Conntrack is dropping packets, %s so far, though its table has room", number(orZero(table.Drops))),
 			"Run conntrack -S. If insert_failed rises too, packets race for one tuple: use --random-fully on SNAT rules, and a DNS cache on the node.")
 	}
 	if table.Entries == nil || limit == 0 {
@@ -149,7 +143,7 @@ func (s *Snapshot) findFullTable(c circumstances) {
 	if severity == OK {
 		return
 	}
-	message := fmt.Sprintf("%d of %d conntrack entries are in use%s", *table.Entries, limit, forecastText(table.SecondsToExhaustion))
+	message := inUse(*table.Entries, counted(limit, "conntrack entry", "conntrack entries"), table.SecondsToExhaustion)
 	for state, count := range table.States {
 		if count > *table.Entries/2 {
 			message += "; most are " + state
@@ -166,7 +160,8 @@ func (s *Snapshot) findNarrowRange(c circumstances) {
 	low, high := s.Ports.Range[0], s.Ports.Range[1]
 	size := uint64(high-low) + 1
 	if size < defaultRange/2 {
-		s.report(Info, fmt.Sprintf("The ephemeral range %d-%d is narrow: %d connects a second to one destination use it up", low, high, size/timeWaitSeconds+1),
+		s.report(Info, fmt.Sprintf("The ephemeral range %d-%d is narrow: %s a second to one destination would use it up",
+			low, high, counted(size/timeWaitSeconds+1, "connect", "connects")),
 			`sysctl -w net.ipv4.ip_local_port_range="32768 60999"`)
 	}
 	if reserved := size - c.capacity; reserved > size/10 {
@@ -174,7 +169,7 @@ func (s *Snapshot) findNarrowRange(c circumstances) {
 		if c.capacity == 0 {
 			severity = Critical
 		}
-		s.report(severity, fmt.Sprintf("%d of the %d ephemeral ports are reserved", reserved, size),
+		s.report(severity, fmt.Sprintf("Reserved ports take %s of the %s in the ephemeral range", number(reserved), number(size)),
 			"Take the ports that no service needs out of net.ipv4.ip_local_reserved_ports.")
 	}
 }
@@ -198,9 +193,9 @@ func (s *Snapshot) findFullNamespaces() {
 			var message string
 			switch {
 			case d.Used != nil && grade(*d.Used-*d.Reusable, *d.Capacity, d.SecondsToExhaustion) != OK:
-				message = fmt.Sprintf("%d of %d ports towards %s are in use%s", *d.Used, *d.Capacity, d.Address, forecastText(d.SecondsToExhaustion))
+				message = portsInUse(*d.Used, *d.Capacity, d.Address, d.SecondsToExhaustion)
 			case d.Used == nil && d.AllocationFailures > 0:
-				message = fmt.Sprintf("%d connects to %s found no port", d.AllocationFailures, d.Address)
+				message = fmt.Sprintf("%s to %s found no port", counted(d.AllocationFailures, "connect", "connects"), d.Address)
 			}
 			if message != "" && len(s.Findings) < before+reportedDestinations {
 				s.report(Warning, fmt.Sprintf("In network namespace %d, %s%s", namespace.ID, message, culprit(namespace.Consumers, false, d.Address)),
@@ -210,7 +205,12 @@ func (s *Snapshot) findFullNamespaces() {
 	}
 }
 
-func (s *Snapshot) findBlindSpots() {
+func (s *Snapshot) findBlindSpots(c circumstances) {
+	if c.starved {
+		// Every other fix here would be a guess.
+		s.report(Info, "The node cannot be read, as no file descriptor is free", "Raise this process's limit (ulimit -n, or LimitNOFILE under systemd), or else fs.file-max.")
+		return
+	}
 	if s.Ports.TimeWait == nil {
 		s.report(Info, "Ports in use cannot be seen", "modprobe tcp_diag, and allow netlink sockets.")
 	}
@@ -233,7 +233,7 @@ func (s *Snapshot) findBlindSpots() {
 		s.report(Info, "The cgroups and pods of consumers cannot be seen", "Mount the host's cgroup v2 tree, read-only, at any path.")
 	}
 	if lost := orZero(s.Overflow.Destinations) + orZero(s.Overflow.Consumers); lost > 0 {
-		s.report(Info, fmt.Sprintf("The eBPF maps have lost the counts of %d quiet destinations or consumers", lost),
+		s.report(Info, "The eBPF maps have lost the counts of "+counted(lost, "quiet destination or consumer", "quiet destinations or consumers"),
 			"Nothing: totals and ports in use are unaffected. Look for a scanner among the consumers.")
 	}
 }

@@ -27,6 +27,7 @@ type Monitor struct {
 	programs        *bpf.Set   // nil unless source is EBPF
 	canDump         bool
 	census          *census
+	censusErr       error
 	censusPace      pace
 	socketsAtCensus uint64
 	watched         time.Time        // when Run last read

@@ -182,6 +182,24 @@ func TestWithoutPrivilege(t *testing.T) {
 	}
 }
 
+func TestWithoutDescriptorsTheFixIsTheLimit(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	m := open(t, Netlink)
+	var limit unix.Rlimit
+	check(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
+	check(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Max: limit.Max}))
+	starved := m.Refresh()
+	check(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &limit))
+	if starved.Verdict != Unknown || len(starved.Findings) != 1 || !hasFinding(starved, Info, "descriptor") {
+		t.Errorf("%s: %+v, want unknown, for want of descriptors alone", starved.Verdict, starved.Findings)
+	}
+	if after := m.Refresh(); after.Verdict != OK || hasFinding(after, Info, "descriptor") {
+		t.Errorf("afterwards, %s: %+v", after.Verdict, after.Findings)
+	}
+}
+
 func TestOffReportsNothing(t *testing.T) {
 	m := open(t, Off)
 	m.Run(t.Context())

@@ -1,7 +1,9 @@
 package conntrack
 
 import (
+	"errors"
 	"maps"
+	"syscall"
 	"time"
 
 	"github.com/nolinger/nolinger/bpf"
@@ -53,6 +55,7 @@ func (m *Monitor) read(want freshness, thorough bool) Snapshot {
 
 func (m *Monitor) circumstances() circumstances {
 	c := circumstances{failed: recent(m.pulse.failed), refused: recent(m.pulse.refused), dropped: recent(m.pulse.dropped)}
+	c.starved = errors.Is(m.censusErr, syscall.EMFILE) || errors.Is(m.censusErr, syscall.ENFILE)
 	if m.census != nil {
 		c.capacity, c.reusing = m.census.capacity, m.census.reuse.mode == 1 && m.census.reuse.timestamps
 	}
@@ -76,6 +79,7 @@ func (m *Monitor) retakeCensus() {
 	if m.census == nil {
 		m.census, err = takeCensus(nil, m.ownPorts, previous)
 	}
+	m.censusErr = err
 	if m.available("ports in use and TIME_WAIT sockets", err) && m.hasOwnPorts() {
 		// Between probes a pooled socket is bound and in no connection table.
 		m.available("own ports that are idle", listSockets(boundStates, func(socket bpf.Socket) {
