@@ -165,6 +165,7 @@ func (d *Daemon) Check(ctx context.Context, spec probe.Spec) (probe.Result, erro
 	spec.InitialDelay, spec.Group, spec.Status = 0, "", nil
 	e := newEntry(spec)
 	e.once = results
+	e.prepared = func(k *check.Check) { k.TraceTo(ctx) }
 	d.shards[0].add([]*entry{e})
 	select {
 	case result := <-results:

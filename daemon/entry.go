@@ -3,6 +3,7 @@ package daemon
 import (
 	"time"
 
+	"github.com/nolinger/nolinger/internal/check"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -16,6 +17,8 @@ type entry struct {
 	check starter
 	// once, if set, gets the result of the entry's only run, which is not recorded.
 	once chan<- probe.Result
+	// prepared, if set, may adjust the check before its first run.
+	prepared func(*check.Check)
 	// unclaimed belongs to the catalog: the Apply in progress has not met this spec.
 	unclaimed bool
 
@@ -37,8 +40,8 @@ type entry struct {
 	counts     Counts
 	// stalledBefore is the shard's total of lost time when the current run began.
 	stalledBefore time.Duration
-	// incident is the last one that a run belonged to.
-	incident *incident
+	// incidents has the latest of each reason that a run belonged to, that of the last run last.
+	incidents []*incident
 }
 
 func newEntry(spec probe.Spec) *entry {
@@ -58,8 +61,8 @@ func (e *entry) status() Status {
 	e.shard.mu.Lock()
 	defer e.shard.mu.Unlock()
 	status := Status{Spec: &e.spec, State: e.tracker.State(), Last: e.last, Counts: e.counts}
-	if e.last.Blame == probe.BlameNode && e.incident != nil {
-		status.Last.Evidence = e.incident.evidence.Load() // it is gathered after the first result
+	if e.last.Blame == probe.BlameNode {
+		status.Last.Evidence = e.incidents[len(e.incidents)-1].evidence.Load() // it is gathered after the first result
 	}
 	return status
 }

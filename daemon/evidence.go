@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -59,6 +60,10 @@ func (g *guard) gather(id uint64, reason probe.Reason) *probe.Evidence {
 			evidence.Figures[name] = float64(*figure)
 		}
 	}
+	// Another namespace's ports are not the ones that ran out.
+	node.Consumers = slices.DeleteFunc(node.Consumers, func(c conntrack.Consumer) bool {
+		return reason == probe.ReasonPortExhaustion && !c.OwnNamespace
+	})
 	for _, c := range node.Consumers[:min(len(node.Consumers), topConsumers)] {
 		evidence.Consumers = append(evidence.Consumers, probe.Consumer{
 			Name: c.Name, Cgroup: c.Cgroup, Pod: c.Pod, Connects: c.Connects, AllocationFailures: c.AllocationFailures,

@@ -87,11 +87,9 @@ func (g *guard) watch(ctx context.Context) {
 
 // look reads the node's counters and acts on them. The first look only sets their baselines.
 func (g *guard) look(now time.Time) {
-	counters, fill := g.node.Counters(), 0.0
-	if counters.Entries != nil && counters.Max != nil && *counters.Max > 0 {
-		fill = float64(*counters.Entries) / float64(*counters.Max)
-	}
-	if pressed := fill >= pressedAbove || g.pressed.Load() && fill >= relievedBelow; g.pressed.Swap(pressed) != pressed {
+	counters := g.node.Counters()
+	fill, known := tableFill(counters)
+	if pressed := fill >= pressedAbove || g.pressed.Load() && fill >= relievedBelow; known && g.pressed.Swap(pressed) != pressed {
 		if pressed {
 			g.logger.Warn(holdingBack, "entries", *counters.Entries, "max", *counters.Max)
 		} else {
@@ -100,8 +98,7 @@ func (g *guard) look(now time.Time) {
 	}
 	g.setCaution(socket.Caution{Rest: g.restForDataPaths(), Frugal: g.pressed.Load()})
 
-	// Trouble that hits only other processes is an incident too. A race for one
-	// tuple also counts as a drop, so the table must be full as well.
+	// Trouble that hits only other processes is an incident too.
 	if g.drops.roseSince(g.lookedAt, now) && g.pressed.Load() {
 		g.incidents.note(probe.ReasonConntrackFull, "the node's conntrack table was full, and packets were dropped", now)
 	}
@@ -113,6 +110,13 @@ func (g *guard) look(now time.Time) {
 		g.incidents.note(probe.ReasonPortExhaustion, "connects on this node found no free port", now)
 	}
 	g.lookedAt = now
+}
+
+func tableFill(counters conntrack.Counters) (share float64, known bool) {
+	if counters.Entries == nil || counters.Max == nil || *counters.Max == 0 {
+		return 0, false
+	}
+	return float64(*counters.Entries) / float64(*counters.Max), true
 }
 
 func (g *guard) restForDataPaths() time.Duration {

@@ -37,8 +37,8 @@ func fault(reason probe.Reason) check.Attempt {
 func TestBlameNeedsAllItsEvidence(t *testing.T) {
 	const connect, response, refused = probe.ReasonConnectTimeout, probe.ReasonResponseTimeout, probe.ReasonRefused
 	type signs struct {
-		untracked, drops, earlierDrops, overflows, noNeighbour bool
-		lost, silence                                          time.Duration
+		roomy, untracked, drops, earlierDrops, overflows, noNeighbour bool
+		lost, silence                                                 time.Duration
 	}
 	sick := signs{untracked: true, drops: true, overflows: true, noNeighbour: true}
 	for _, c := range []struct {
@@ -48,6 +48,7 @@ func TestBlameNeedsAllItsEvidence(t *testing.T) {
 	}{
 		{connect, signs{untracked: true, drops: true}, probe.ReasonConntrackFull},
 		{connect, signs{drops: true}, connect},
+		{connect, signs{roomy: true, untracked: true, drops: true}, connect},
 		{connect, signs{untracked: true, earlierDrops: true}, connect},
 		{connect, signs{overflows: true, noNeighbour: true}, probe.ReasonNoBuffers},
 		{connect, signs{overflows: true}, connect},
@@ -68,6 +69,9 @@ func TestBlameNeedsAllItsEvidence(t *testing.T) {
 			s.node.drops++
 		}
 		s.guard.look(s.now.Add(-time.Second))
+		if !c.roomy {
+			s.node.entries = 1000
+		}
 		if c.drops {
 			s.node.drops++
 		}
@@ -101,8 +105,9 @@ func TestOneCauseIsOneIncident(t *testing.T) {
 		specs = append(specs, every(fmt.Sprint(i), time.Second))
 	}
 	s := simulate(t, specs...)
-	starved := func(string) (check.Attempt, time.Duration) {
-		return check.Attempt{Result: probe.Result{Outcome: probe.Unknown, Reason: probe.ReasonFDLimit, Blame: probe.BlameNode}}, 0
+	starved := func(name string) (check.Attempt, time.Duration) {
+		reason := []probe.Reason{probe.ReasonNoBuffers, probe.ReasonFDLimit}[len(s.starts[name])%2]
+		return check.Attempt{Result: probe.Result{Outcome: probe.Unknown, Reason: reason, Blame: probe.BlameNode}}, 0
 	}
 	s.answer = starved
 	s.runUntil(100 * time.Second)
@@ -114,7 +119,7 @@ func TestOneCauseIsOneIncident(t *testing.T) {
 	for _, i := range s.Incidents() {
 		got = append(got, fmt.Sprint(i.ID, i.Results, i.Probes, i.Examples))
 	}
-	same(t, "incidents", got, "[2 8 8 [0 1 2 3 4] 1 800 8 [0 1 2 3 4]]")
+	same(t, "incidents", got, "[3 8 8 [0 1 2 3 4] 2 400 8 [0 1 2 3 4] 1 400 8 [0 1 2 3 4]]")
 }
 
 func TestHistoryIsBoundedAndKeepsWhatGoesOn(t *testing.T) {

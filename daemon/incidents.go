@@ -76,15 +76,17 @@ func (l *incidentLog) note(reason probe.Reason, message string, at time.Time) *i
 	return opened
 }
 
-// count adds a probe's result to its incident; previous is the probe's last one.
-func (l *incidentLog) count(name string, previous *incident, result probe.Result) *incident {
+// count adds a probe's result to its incident; it keeps the entry's incidents up to date.
+func (l *incidentLog) count(e *entry, result probe.Result) *incident {
 	current := l.note(result.Reason, result.Message, result.Time.Add(result.Duration))
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	current.Results++
-	if current != previous && !slices.Contains(current.Examples, name) {
+	isNew := !slices.Contains(e.incidents, current)
+	e.incidents = append(slices.DeleteFunc(e.incidents, func(i *incident) bool { return i.Reason == current.Reason }), current)
+	if isNew {
 		if current.Probes++; len(current.Examples) < maxExamples {
-			current.Examples = append(current.Examples, name)
+			current.Examples = append(current.Examples, e.spec.Name)
 		}
 	}
 	return current

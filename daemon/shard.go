@@ -36,6 +36,9 @@ func (s *shard) add(entries []*entry) {
 	for _, e := range entries {
 		if e.shard = s; e.spec.Inactive == "" {
 			e.check = s.prepare(&e.spec, func(attempt check.Attempt) { s.complete(e, attempt) })
+			if k, ok := e.check.(*check.Check); ok && e.prepared != nil {
+				e.prepared(k)
+			}
 			counts[e.spec.Period]++
 		}
 	}
@@ -157,8 +160,7 @@ func (s *shard) record(e *entry, result probe.Result) (_ Run, _ Event, recorded 
 	}
 	now := result.Time.Add(result.Duration)
 	if result.Blame == probe.BlameNode {
-		e.incident = s.guard.incidents.count(e.spec.Name, e.incident, result)
-		result.Evidence = e.incident.evidence.Load()
+		result.Evidence = s.guard.incidents.count(e, result).evidence.Load()
 	}
 	run := Run{Spec: &e.spec, Result: result, Lag: result.Time.Sub(e.due)}
 	previous := e.tracker.State()

@@ -103,13 +103,15 @@ func TestVMOverflowingNeighbourTableFailsNoHealthyTarget(t *testing.T) {
 	// An entry that is still being resolved cannot be evicted.
 	lab.Prober.Sysctl(t, "net.ipv4.neigh."+testlab.Link+".mcast_solicit", "600")
 	const unanswered = 32
-	for i := range unanswered {
-		conn, err := lab.Prober.Dial("udp", net.JoinHostPort(fmt.Sprintf("198.18.1.%d", i+1), "9"))
-		must(t, err)
-		_, err = conn.Write(nil)
-		must(t, err)
-		must(t, conn.Close())
+	callOut := func(from, to int) {
+		for i := from; i < to; i++ {
+			conn, err := lab.Prober.Dial("udp", net.JoinHostPort(fmt.Sprintf("198.18.1.%d", i+1), "9"))
+			must(t, err)
+			_, _ = conn.Write(nil) // fails once the table is full
+			must(t, conn.Close())
+		}
 	}
+	callOut(0, unanswered)
 	if n := strings.Count(lab.Prober.Run(t, "ip", "neighbour"), "INCOMPLETE"); n != unanswered {
 		t.Fatalf("%d incomplete neighbours, want %d", n, unanswered)
 	}
@@ -120,6 +122,9 @@ func TestVMOverflowingNeighbourTableFailsNoHealthyTarget(t *testing.T) {
 		}
 	}
 	limitNeighbours("16")
+	// Each eviction lets one entry in, and other namespaces' entries become evictable at 5 s. Use those up.
+	time.Sleep(6 * time.Second)
+	callOut(unanswered, 2*unanswered)
 	d := runProbes(t, lab.Prober, touchy("alive", "http://"+target(0)))
 	d.await(t, "alive", "run three times", func(p probeStatus) bool { return p.Counts.runs() >= 3 })
 	d.awaitResult(t, "alive", "unknown/no_buffers/node")
