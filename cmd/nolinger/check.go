@@ -16,75 +16,106 @@ import (
 	"github.com/nolinger/nolinger/internal/check"
 	"github.com/nolinger/nolinger/internal/source/native"
 	"github.com/nolinger/nolinger/probe"
-	"github.com/nolinger/nolinger/socket"
 )
 
+// waitPause is the time between two tries of --wait.
+const waitPause = 200 * time.Millisecond
+
 type checkFlags struct {
+	files   fileFlags
+	daemon  daemon.Options
 	timeout time.Duration
+	wait    time.Duration
 	headers []string
 	close   probe.CloseMode
 	asJSON  bool
-	socket  socket.Options
+	verbose bool
 }
 
 func newCheckCommand() *cobra.Command {
-	var f checkFlags
+	f := checkFlags{daemon: daemon.Options{Accounting: conntrack.Off}}
 	command := &cobra.Command{
-		Use:   "check URL",
-		Short: "Run one probe",
-		Example: `  nolinger check http://127.0.0.1:8080/healthz
-  nolinger check tcp://127.0.0.1:5432 --close silent --json`,
-		Args: cobra.ExactArgs(1),
-		RunE: func(command *cobra.Command, args []string) error { return f.run(command, args[0]) },
+		Use:   "check URL | -f PATH...",
+		Short: "Run one probe, or each probe of a file once",
+		Long: `Run one probe, or each probe of a file once.
+
+A URL's scheme is tcp, syn, http, https, h2c, grpc or grpcs. The path of a gRPC URL is its service.`,
+		Example: `  nolinger check -v https://127.0.0.1:8443/healthz
+  nolinger check --wait 30s tcp://127.0.0.1:5432
+  nolinger check -f deployment.yaml --host 127.0.0.1`,
+		Args: func(command *cobra.Command, args []string) error {
+			if len(f.files.paths) > 0 {
+				return f.files.morePaths(command, args)
+			} else if len(args) != 1 {
+				return errors.New("give one URL, or name files with -f")
+			}
+			return nil
+		},
+		RunE: func(command *cobra.Command, args []string) error {
+			if f.wait < 0 || f.timeout <= 0 {
+				return usagef("--timeout must be above zero, and --wait not negative")
+			}
+			if err := checkSocketFlags(f.daemon.Socket); err != nil {
+				return err
+			}
+			if len(f.files.paths) > 0 {
+				return f.checkFiles(command)
+			}
+			return f.checkURL(command, args[0])
+		},
 	}
+	f.files.add(command)
 	flags := command.Flags()
 	flags.DurationVar(&f.timeout, "timeout", time.Second, "deadline for the whole probe")
+	flags.DurationVar(&f.wait, "wait", 0, "keep trying for this long, until the probe passes")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "HTTP header, as 'Name: value'; may be repeated")
+	flags.BoolVarP(&f.verbose, "verbose", "v", false, "show the exchange on standard error")
 	flags.BoolVar(&f.asJSON, "json", false, "print JSON")
 	addChoice(command, &f.close, "close", "how the connection ends", probe.Abort, probe.Silent, probe.Graceful)
-	addSocketFlags(command, &f.socket)
+	addExecFlag(command, &f.daemon.AllowExec)
+	addSocketFlags(command, &f.daemon.Socket)
 	return command
 }
 
-func (f *checkFlags) spec(url string) (probe.Spec, error) {
-	spec, err := native.ParseURL(url)
-	if err != nil {
-		return spec, err
+// override applies the flags that were given to a spec that has its defaults.
+func (f *checkFlags) override(command *cobra.Command, spec *probe.Spec) error {
+	if command.Flags().Changed("timeout") {
+		spec.Timeout = f.timeout
+	}
+	if command.Flags().Changed("close") {
+		spec.Close = f.close
 	}
 	for _, header := range f.headers {
 		name, value, found := strings.Cut(header, ":")
 		if name = strings.TrimSpace(name); !found || !httpguts.ValidHeaderFieldName(name) {
-			return spec, errors.New("a header is written as 'Name: value'")
+			return errors.New("a header is written as 'Name: value'")
 		}
-		spec.Headers = append(spec.Headers, probe.Header{Name: name, Value: strings.TrimSpace(value)})
+		if spec.Protocol == probe.HTTP {
+			spec.Headers = append(spec.Headers, probe.Header{Name: name, Value: strings.TrimSpace(value)})
+		} else if len(f.files.paths) == 0 {
+			return errors.New("only HTTP probes send headers")
+		}
 	}
-	if len(spec.Headers) > 0 && spec.Protocol != probe.HTTP {
-		return spec, errors.New("only HTTP probes send headers")
-	}
-	spec = spec.WithDefaults()
-	spec.Timeout, spec.Close = f.timeout, f.close
-	if why := check.Inactive(&spec, false); why != "" {
-		return spec, errors.New(why)
-	}
-	return spec, errors.Join(spec.Validate(), checkSocketFlags(f.socket))
+	return spec.Validate()
 }
 
-func (f *checkFlags) run(command *cobra.Command, url string) error {
-	spec, err := f.spec(url)
+func (f *checkFlags) checkURL(command *cobra.Command, url string) error {
+	spec, err := native.ParseURL(url)
+	if err == nil {
+		spec = spec.WithDefaults()
+		err = f.override(command, &spec)
+	}
 	if err != nil {
 		return usageError{err}
 	}
 	var result probe.Result
-	err = withDaemon(command.Context(), daemon.Options{Socket: f.socket, Accounting: conntrack.Off}, func(d *daemon.Daemon) error {
-		result, err = d.Check(command.Context(), spec)
+	err = withDaemon(command.Context(), f.daemon, func(d *daemon.Daemon) (err error) {
+		result, err = f.try(command, d, spec, time.Now().Add(f.wait))
 		return err
 	})
-	if err != nil {
-		return err
-	}
-	if f.asJSON {
+	if err == nil && f.asJSON {
 		err = printJSON(command.OutOrStdout(), result)
-	} else {
+	} else if err == nil {
 		err = printResult(command.OutOrStdout(), result)
 	}
 	if err != nil {
@@ -93,12 +124,48 @@ func (f *checkFlags) run(command *cobra.Command, url string) error {
 	return statusOf(result.Outcome)
 }
 
-func printResult(out io.Writer, result probe.Result) error {
-	cause := ""
-	if result.Blame != probe.BlameNone {
-		cause = fmt.Sprintf(" [%s, blame: %s]", result.Reason, result.Blame)
+// try runs the probe until it passes or the time to give up has come, and at least once.
+func (f *checkFlags) try(command *cobra.Command, d *daemon.Daemon, spec probe.Spec, giveUp time.Time) (probe.Result, error) {
+	ctx := command.Context()
+	if f.verbose {
+		ctx = check.WithTrace(ctx, command.ErrOrStderr())
 	}
-	_, err := fmt.Fprintf(out, "%s: %s%s in %s\n", result.Outcome, result.Message, cause, brief(result.Duration))
+	for told := ""; ; {
+		result, err := d.Check(ctx, spec)
+		if err != nil || result.Outcome.Passed() || !time.Now().Before(giveUp) {
+			return result, err
+		}
+		if result.Message != told {
+			told = result.Message
+			fmt.Fprintf(command.ErrOrStderr(), "waiting for %s: %s\n", oneLine(spec.Name), told)
+		}
+		select {
+		case <-ctx.Done():
+			return result, nil
+		case <-time.After(min(waitPause, time.Until(giveUp))):
+		}
+	}
+}
+
+func printResult(out io.Writer, result probe.Result) error {
+	text := fmt.Sprintf("%s: %s", result.Outcome, result.Message)
+	if result.Blame != probe.BlameNone {
+		text += fmt.Sprintf(" [%s, blame: %s]", result.Reason, result.Blame)
+	}
+	text += "\n  "
+	for _, phase := range []struct {
+		name string
+		took time.Duration
+	}{{"connect", result.Connect}, {"TLS", result.Handshake}, {"response", result.Response}} {
+		if phase.took > 0 {
+			text += fmt.Sprintf("%s %s, ", phase.name, brief(phase.took))
+		}
+	}
+	text += "total " + brief(result.Duration)
+	if expiry := result.CertificateExpiry; !expiry.IsZero() {
+		text += "\n  certificate valid until " + expiry.UTC().Format(time.RFC3339)
+	}
+	_, err := fmt.Fprintln(out, text)
 	return err
 }
 

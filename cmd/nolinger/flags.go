@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/source/files"
 	"github.com/nolinger/nolinger/socket"
 )
 
@@ -89,15 +90,25 @@ func addAccountingFlag(command *cobra.Command, accounting *conntrack.Accounting)
 		conntrack.Auto, conntrack.EBPF, conntrack.Netlink, conntrack.Off)
 }
 
+func addExecFlag(command *cobra.Command, allow *bool) {
+	command.Flags().BoolVar(allow, "allow-exec", false, "run the commands of probe files on this host; a manifest's never run")
+}
+
 // fileFlags name probe files.
 type fileFlags struct {
-	paths []string
-	host  string
+	paths        []string
+	host         string
+	allAddresses bool
 }
 
 func (f *fileFlags) add(command *cobra.Command) {
 	command.Flags().StringArrayVarP(&f.paths, "file", "f", nil, "probe file, manifest or directory; - is standard input; may be repeated")
 	command.Flags().StringVar(&f.host, "host", "", "address to probe for manifests that carry no pod IP")
+	command.Flags().BoolVar(&f.allAddresses, "all-addresses", false, "probe each of a pod's addresses, with a result for each IP family")
+}
+
+func (f *fileFlags) options(command *cobra.Command) files.Options {
+	return files.Options{Host: f.host, AllAddresses: f.allAddresses, Stdin: command.InOrStdin()}
 }
 
 // morePaths lets a shell pattern follow -f, as in `-f *.yaml`.

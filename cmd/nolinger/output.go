@@ -27,12 +27,13 @@ func newTable(out io.Writer, headings ...string) table {
 }
 
 func (t table) row(cells ...string) {
-	const maxCell = 300
 	for i, cell := range cells {
-		cells[i] = printable.Line(cell, maxCell)
+		cells[i] = oneLine(cell)
 	}
 	fmt.Fprintln(t, strings.Join(cells, "\t"))
 }
+
+func oneLine(text string) string { return printable.Line(text, 512) }
 
 // brief rounds a duration to three or four digits.
 func brief(d time.Duration) string {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"io"
 	"log/slog"
 	"net"
 	"os"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/nolinger/nolinger/daemon"
 	"github.com/nolinger/nolinger/internal/api"
+	"github.com/nolinger/nolinger/internal/check"
 	"github.com/nolinger/nolinger/internal/metrics"
 	"github.com/nolinger/nolinger/internal/source/files"
 )
@@ -25,6 +25,8 @@ type runFlags struct {
 	listen string
 	daemon daemon.Options
 	log    logFlags
+
+	kubeletMetrics bool
 }
 
 func newRunCommand() *cobra.Command {
@@ -52,6 +54,8 @@ Each flag can be set by a variable instead: --source-ports by NOLINGER_SOURCE_PO
 	flags := command.Flags()
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:10293", "address of the API and metrics")
 	flags.DurationVar(&f.daemon.MaxUnknown, "max-unknown", time.Minute, "how long a probe may give only unknown results before its state is unknown")
+	flags.BoolVar(&f.kubeletMetrics, "kubelet-metrics", false, "also export the kubelet's prober_probe_total and prober_probe_duration_seconds")
+	addExecFlag(command, &f.daemon.AllowExec)
 	addSocketFlags(command, &f.daemon.Socket)
 	addAccountingFlag(command, &f.daemon.Accounting)
 	f.log.add(command)
@@ -79,7 +83,7 @@ func (f *runFlags) run(command *cobra.Command) error {
 		return err
 	}
 	defer listener.Close()
-	series := metrics.New(version())
+	series := metrics.New(version(), f.kubeletMetrics)
 	f.daemon.Logger, f.daemon.Observe = logger, series.Observe
 	d, err := daemon.New(f.daemon)
 	if err != nil {
@@ -92,7 +96,10 @@ func (f *runFlags) run(command *cobra.Command) error {
 	parts, ctx := errgroup.WithContext(command.Context())
 	parts.Go(func() error { return d.Run(ctx) })
 	parts.Go(func() error { return api.Serve(ctx, listener, handler, logger) })
-	parts.Go(func() error { return loader.watch(ctx, f.files, command.InOrStdin(), reload) })
+	parts.Go(func() error { return files.Watch(ctx, f.files.paths, f.files.options(command), reload, loader.apply) })
+	if os.Getpid() == 1 {
+		go check.ReapOrphans(ctx)
+	}
 	err = parts.Wait()
 	logger.Info("stopped")
 	return err
@@ -124,10 +131,6 @@ type fileLoader struct {
 	series *metrics.Metrics
 	logger *slog.Logger
 	loaded atomic.Bool
-}
-
-func (l *fileLoader) watch(ctx context.Context, from fileFlags, stdin io.Reader, reload <-chan struct{}) error {
-	return files.Watch(ctx, from.paths, files.Options{Host: from.host, Stdin: stdin}, reload, l.apply)
 }
 
 func (l *fileLoader) apply(set files.Set) {

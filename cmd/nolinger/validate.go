@@ -26,7 +26,7 @@ func newValidateCommand() *cobra.Command {
 			if len(from.paths) == 0 {
 				return usagef("name a file with -f")
 			}
-			set := files.Load(from.paths, files.Options{Host: from.host, Stdin: command.InOrStdin()})
+			set := files.Load(from.paths, from.options(command))
 			if asJSON {
 				err = printJSON(command.OutOrStdout(), newListing(set))
 			} else {
@@ -57,11 +57,15 @@ type listedProbe struct {
 	Inactive string         `json:"inactive,omitempty"`
 }
 
+func listProbe(spec *probe.Spec, inactive string) listedProbe {
+	return listedProbe{spec.Name, spec.Kind, spec.Protocol, spec.Target(), spec.Period.Seconds(), inactive}
+}
+
 func newListing(set files.Set) listing {
 	l := listing{Probes: make([]listedProbe, len(set.Probes)), Problems: append([]files.Problem{}, set.Problems...)}
 	for i := range set.Probes {
 		spec := &set.Probes[i]
-		l.Probes[i] = listedProbe{spec.Name, spec.Kind, spec.Protocol, spec.Target(), spec.Period.Seconds(), check.Inactive(spec, false)}
+		l.Probes[i] = listProbe(spec, check.Inactive(spec, false))
 	}
 	return l
 }

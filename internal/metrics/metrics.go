@@ -15,13 +15,17 @@ import (
 type Metrics struct {
 	registry *prometheus.Registry
 	runs     *runMetrics
+	kubelet  *kubeletMetrics // nil unless asked for
 	problems prometheus.Gauge
 }
 
 // New returns metrics that know of no daemon yet: the daemon needs [Metrics.Observe] first.
-func New(version string) *Metrics {
+func New(version string, withKubelets bool) *Metrics {
 	m := &Metrics{registry: prometheus.NewRegistry()}
 	m.runs = newRunMetrics(m.registry)
+	if withKubelets {
+		m.kubelet = newKubeletMetrics()
+	}
 	m.problems = prometheus.NewGauge(prometheus.GaugeOpts{
 		Name: "nolinger_config_errors",
 		Help: "Errors in the probe files as last read. A file with an error keeps its last good probes.",
@@ -35,7 +39,12 @@ func New(version string) *Metrics {
 }
 
 // Observe counts one run. It suits [daemon.Options.Observe].
-func (m *Metrics) Observe(run daemon.Run) { m.runs.observe(run) }
+func (m *Metrics) Observe(run daemon.Run) {
+	m.runs.observe(run)
+	if m.kubelet != nil {
+		m.kubelet.observe(run)
+	}
+}
 
 // SetConfigErrors records how many errors the probe files have.
 func (m *Metrics) SetConfigErrors(count int) { m.problems.Set(float64(count)) }
@@ -43,6 +52,10 @@ func (m *Metrics) SetConfigErrors(count int) { m.problems.Set(float64(count)) }
 // Handler serves the metrics, with those that are read from d at each scrape. Call it once.
 func (m *Metrics) Handler(d *daemon.Daemon) http.Handler {
 	m.registry.MustRegister(probeCollector{d}, nodeCollector{d})
+	if m.kubelet != nil {
+		m.kubelet.daemon = d
+		m.registry.MustRegister(m.kubelet)
+	}
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
 }
 

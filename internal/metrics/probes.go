@@ -22,6 +22,7 @@ var (
 	incidents     = probeFamilies.counter("nolinger_incidents_total", "Spells of node trouble; /api/v1/incidents has the last hundred.")
 	probeState    = probeFamilies.gauge("nolinger_probe_state", "A probe's state after thresholds: 1 success, 0 failure, -1 unknown.", probeLabels...)
 	probeDuration = probeFamilies.gauge("nolinger_probe_last_duration_seconds", "How long a probe's last run took.", probeLabels...)
+	probeExpiry   = probeFamilies.gauge("nolinger_probe_certificate_expiry_timestamp_seconds", "When the first of the certificates that a probe last saw expires.", probeLabels...)
 	probeRuns     = probeFamilies.counter("nolinger_probe_runs_total", "A probe's runs; a warning counts as a success.", append(probeLabels, "result")...)
 )
 
@@ -73,6 +74,9 @@ func sendProbe(out chan<- prometheus.Metric, status daemon.Status) {
 	probeState.send(out, stateValues[status.State], labels...)
 	if status.Last.Outcome != "" {
 		probeDuration.send(out, status.Last.Duration.Seconds(), labels...)
+	}
+	if expiry := status.Last.CertificateExpiry; !expiry.IsZero() {
+		probeExpiry.send(out, float64(expiry.Unix()), labels...)
 	}
 	probeRuns.send(out, float64(status.Counts.Success), append(labels, string(probe.Success))...)
 	probeRuns.send(out, float64(status.Counts.Failure), append(labels, string(probe.Failure))...)

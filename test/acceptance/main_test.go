@@ -61,6 +61,8 @@ type launch struct {
 	stdin string
 	// unprivileged runs it with no capabilities: as nobody, if the test is root.
 	unprivileged bool
+	// prepare, if set, has the last word on the command.
+	prepare func(*exec.Cmd)
 }
 
 func (l launch) start(t testing.TB, where *testlab.Namespace) *testlab.Process {
@@ -72,6 +74,9 @@ func (l launch) start(t testing.TB, where *testlab.Namespace) *testlab.Process {
 	cmd.Env = slices.Concat(inherited, l.env)
 	if l.unprivileged && os.Geteuid() == 0 {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+	}
+	if l.prepare != nil {
+		l.prepare(cmd)
 	}
 	return where.Start(t, cmd)
 }

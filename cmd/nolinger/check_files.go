@@ -1,0 +1,91 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nolinger/nolinger/daemon"
+	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/internal/source/files"
+	"github.com/nolinger/nolinger/probe"
+)
+
+// checksAtOnce bounds how many of a file's probes run side by side.
+const checksAtOnce = 64
+
+type checkedProbe struct {
+	listedProbe
+	Last *probe.Result `json:"last"`
+}
+
+func (f *checkFlags) checkFiles(command *cobra.Command) error {
+	set := files.Load(f.files.paths, f.files.options(command))
+	for _, problem := range set.Problems {
+		fmt.Fprintln(command.ErrOrStderr(), problem)
+	}
+	if countErrors(set.Problems) > 0 {
+		return exitFailed
+	}
+	checked := make([]checkedProbe, len(set.Probes))
+	for i := range set.Probes {
+		spec := &set.Probes[i]
+		if err := f.override(command, spec); err != nil {
+			return usagef("probe %q: %w", spec.Name, err)
+		}
+		checked[i].listedProbe = listProbe(spec, check.Inactive(spec, f.daemon.AllowExec))
+	}
+	err := withDaemon(command.Context(), f.daemon, func(d *daemon.Daemon) error {
+		var checks errgroup.Group
+		if checks.SetLimit(checksAtOnce); f.verbose {
+			checks.SetLimit(1) // or the exchanges would mingle
+		}
+		giveUp := time.Now().Add(f.wait)
+		for i := range checked {
+			if checked[i].Inactive == "" {
+				checks.Go(func() error {
+					result, err := f.try(command, d, set.Probes[i], giveUp)
+					checked[i].Last = &result
+					return err
+				})
+			}
+		}
+		return checks.Wait()
+	})
+	if err == nil && f.asJSON {
+		err = printJSON(command.OutOrStdout(), map[string][]checkedProbe{"probes": checked})
+	} else if err == nil {
+		err = printChecked(command.OutOrStdout(), checked)
+	}
+	if err != nil {
+		return err
+	}
+	return statusOf(worstOutcome(checked))
+}
+
+// worstOutcome is unknown if no probe could be run, so that a script does not take that for health.
+func worstOutcome(checked []checkedProbe) probe.Outcome {
+	for _, outcome := range []probe.Outcome{probe.Failure, probe.Unknown, probe.Warning, probe.Success} {
+		if slices.ContainsFunc(checked, func(p checkedProbe) bool { return p.Last != nil && p.Last.Outcome == outcome }) {
+			return outcome
+		}
+	}
+	return probe.Unknown
+}
+
+func printChecked(out io.Writer, checked []checkedProbe) error {
+	rows := newTable(out, "NAME", "TARGET", "RESULT", "TIME", "MESSAGE")
+	for _, p := range checked {
+		if p.Last == nil {
+			rows.row(p.Name, p.Target, "not run", "", p.Inactive)
+		} else {
+			rows.row(p.Name, p.Target, string(p.Last.Outcome), brief(p.Last.Duration), strings.TrimSuffix(p.Last.Message+": "+p.Last.Output, ": "))
+		}
+	}
+	return rows.Flush()
+}

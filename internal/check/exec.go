@@ -1,0 +1,62 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"runtime"
+	"syscall"
+	"time"
+
+	"github.com/nolinger/nolinger/internal/printable"
+	"github.com/nolinger/nolinger/probe"
+	"github.com/nolinger/nolinger/socket"
+)
+
+// outputGrace is how long the output is waited for once the command has ended; a child of it may hold the pipe.
+const outputGrace = 100 * time.Millisecond
+
+// boundedOutput keeps the start of what it is given, and takes the rest so that the command never blocks.
+type boundedOutput struct{ kept []byte }
+
+func (o *boundedOutput) Write(data []byte) (int, error) {
+	o.kept = append(o.kept, data[:min(len(data), maxBody-len(o.kept))]...)
+	return len(data), nil
+}
+
+// runExec runs the command on this host, with no shell and no input.
+func runExec(ctx context.Context, spec *probe.Spec) Attempt {
+	var stdout, stderr boundedOutput
+	command := exec.CommandContext(ctx, spec.Command[0], spec.Command[1:]...)
+	command.Stdout, command.Stderr, command.WaitDelay = &stdout, &stderr, outputGrace
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
+	// Pdeathsig fires when the thread that forked ends, so that thread must stay ours.
+	runtime.LockOSThread()
+	err := runOwnChild(command)
+	runtime.UnlockOSThread()
+
+	var attempt Attempt
+	switch state := command.ProcessState; {
+	case state != nil && state.Success():
+		attempt = passed(socket.Report{}, "exit status 0")
+	case errors.Is(ctx.Err(), context.DeadlineExceeded) && (state == nil || !state.Exited()):
+		attempt = failed(socket.Report{Err: ctx.Err()}, probe.ReasonResponseTimeout, fmt.Sprintf("the command timed out after %v", spec.Timeout))
+	case state != nil && (state.Exited() || ctx.Err() == nil):
+		attempt = failed(socket.Report{}, probe.ReasonExitCode, state.String())
+	default:
+		attempt = judgeUnstarted(errors.Join(ctx.Err(), err))
+	}
+	attempt.Output = printable.Line(string(append(stdout.kept, stderr.kept...)), maxMessage)
+	return attempt
+}
+
+// judgeUnstarted has no verdict to give, as under the kubelet when the runtime fails.
+func judgeUnstarted(err error) Attempt {
+	message := printable.Line("the command could not be run: "+err.Error(), maxMessage)
+	if reason, ok := reasonOf(err, nodeErrors); ok {
+		return verdict(socket.Report{}, probe.Unknown, reason, probe.BlameNode, message)
+	}
+	return verdict(socket.Report{}, probe.Unknown, probe.ReasonExitCode, probe.BlameTarget, message)
+}

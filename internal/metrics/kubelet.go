@@ -1,0 +1,120 @@
+package metrics
+
+import (
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/nolinger/nolinger/daemon"
+	"github.com/nolinger/nolinger/probe"
+)
+
+var probeTypes = map[probe.Kind]string{probe.Liveness: "Liveness", probe.Readiness: "Readiness", probe.Startup: "Startup"}
+
+// kubeletMetrics are the kubelet's own two, so that its dashboards and alerts work.
+type kubeletMetrics struct {
+	daemon   *daemon.Daemon
+	total    *prometheus.CounterVec
+	duration *prometheus.HistogramVec
+
+	mu     sync.Mutex
+	series map[kubeletKey]*kubeletSeries
+}
+
+// kubeletKey is the labels of a probe. One of our own files has only a name, which stands as its container.
+type kubeletKey struct {
+	probeType, container, pod, namespace, podUID string
+}
+
+// kubeletSeries appear on first use, as the kubelet's do.
+type kubeletSeries struct {
+	successful, failed prometheus.Counter
+	duration           prometheus.Observer
+}
+
+func newKubeletMetrics() *kubeletMetrics {
+	return &kubeletMetrics{
+		total: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "prober_probe_total", Help: "Runs that gave a verdict, as the kubelet counts them. Needs --kubelet-metrics.",
+		}, []string{"probe_type", "container", "pod", "namespace", "pod_uid", "result"}),
+		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "prober_probe_duration_seconds", Help: "How long runs that passed took, as the kubelet counts them. Needs --kubelet-metrics.",
+		}, []string{"probe_type", "container", "pod", "namespace"}),
+		series: make(map[kubeletKey]*kubeletSeries),
+	}
+}
+
+func kubeletKeyOf(spec *probe.Spec) kubeletKey {
+	if c := spec.Container; c != nil {
+		return kubeletKey{probeTypes[spec.Kind], c.Name, c.Pod, c.Namespace, c.PodUID}
+	}
+	return kubeletKey{probeType: probeTypes[spec.Kind], container: spec.Name}
+}
+
+func (m *kubeletMetrics) observe(run daemon.Run) {
+	// The kubelet throws a run with no verdict away, and never tries a second address.
+	if run.Result.Outcome == probe.Unknown || run.Spec.Container != nil && run.Spec.Container.Secondary {
+		return
+	}
+	key := kubeletKeyOf(run.Spec)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	series := m.series[key]
+	if series == nil {
+		if len(m.series) == maxNamedProbes {
+			return
+		}
+		series = new(kubeletSeries)
+		m.series[key] = series
+	}
+	if !run.Result.Outcome.Passed() {
+		if series.failed == nil {
+			series.failed = m.total.WithLabelValues(key.probeType, key.container, key.pod, key.namespace, key.podUID, "failed")
+		}
+		series.failed.Inc()
+		return
+	}
+	if series.successful == nil {
+		series.successful = m.total.WithLabelValues(key.probeType, key.container, key.pod, key.namespace, key.podUID, "successful")
+		series.duration = m.duration.WithLabelValues(key.probeType, key.container, key.pod, key.namespace)
+	}
+	series.successful.Inc()
+	series.duration.Observe(run.Result.Duration.Seconds())
+}
+
+// forgetRemoved drops the series of probes that are gone.
+func (m *kubeletMetrics) forgetRemoved() {
+	present := make(map[kubeletKey]bool)
+	for status := range m.daemon.Probes() {
+		key := kubeletKeyOf(status.Spec)
+		present[key] = true
+		// A pod that is made again under its name shares its histogram with the old one.
+		key.podUID = ""
+		present[key] = true
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for key := range m.series {
+		if present[key] {
+			continue
+		}
+		delete(m.series, key)
+		for _, result := range []string{"successful", "failed"} {
+			m.total.DeleteLabelValues(key.probeType, key.container, key.pod, key.namespace, key.podUID, result)
+		}
+		if key.podUID = ""; !present[key] {
+			m.duration.DeleteLabelValues(key.probeType, key.container, key.pod, key.namespace)
+		}
+	}
+}
+
+func (m *kubeletMetrics) Describe(out chan<- *prometheus.Desc) {
+	m.total.Describe(out)
+	m.duration.Describe(out)
+}
+
+func (m *kubeletMetrics) Collect(out chan<- prometheus.Metric) {
+	m.forgetRemoved()
+	m.total.Collect(out)
+	m.duration.Collect(out)
+}
