@@ -6,6 +6,7 @@ package check
 import (
 	"context"
 	"net/netip"
+	"regexp"
 	"sync"
 	"time"
 
@@ -54,7 +55,7 @@ func Inactive(spec *probe.Spec, allowExec bool) string {
 		return "a container's command is the kubelet's to run"
 	case spec.Protocol == probe.Exec && !allowExec:
 		return "commands run only with --allow-exec"
-	case spec.TLS != nil, spec.H2C, spec.Protocol != probe.HTTP && spec.Protocol != probe.TCP:
+	case spec.Protocol == probe.SYN:
 		return "this kind of probe is not yet runnable"
 	}
 	return ""
@@ -72,6 +73,12 @@ type Check struct {
 	onLoop  bool
 	request []byte
 
+	// pattern is what the body must match, if anything.
+	pattern    *regexp.Regexp
+	patternErr error
+	files      tlsFiles
+	newTrace   func() *trace
+
 	startedAt time.Time
 	reply     reply
 }
@@ -85,7 +92,11 @@ func (c *Checker) Prepare(spec *probe.Spec, loop *socket.Loop, done func(Attempt
 	case probe.TCP:
 		k.onLoop = true
 	case probe.HTTP:
-		k.request = plainRequest(spec)
+		if spec.Expect != nil && spec.Expect.Body != "" {
+			k.pattern, k.patternErr = regexp.Compile(spec.Expect.Body)
+		} else {
+			k.request = plainRequest(spec)
+		}
 		k.onLoop = k.request != nil
 	case probe.SYN, probe.GRPC, probe.Exec:
 	}
@@ -127,7 +138,7 @@ func (h *loopHandler) Done(report socket.Report) {
 	case report.Conn != nil:
 		k.leaveLoop(report)
 	case k.spec.Protocol == probe.HTTP:
-		k.finish(judgeReply(k.reply, report))
+		k.finish(judgeReply(k.reply, k.spec.Expect, report))
 	default:
 		k.finish(judgeConnect(report))
 	}
@@ -140,12 +151,21 @@ func (k *Check) leaveLoop(begun socket.Report) {
 		ctx, cancel := context.WithDeadline(k.checker.ctx, k.deadline())
 		defer cancel()
 		dials := &dials{ctx: ctx, cancel: cancel, dialer: k.checker.dialer, mode: closeMode(k.spec.Close), begun: begun}
+		if k.newTrace != nil {
+			dials.wire.trace = k.newTrace()
+		}
 		var attempt Attempt
-		if k.spec.Protocol == probe.HTTP {
-			attempt = runHTTP(ctx, k.spec, dials)
-		} else {
+		switch k.spec.Protocol {
+		case probe.HTTP:
+			attempt = k.runHTTP(ctx, dials)
+		case probe.GRPC:
+			attempt = k.runGRPC(ctx, dials)
+		case probe.Exec:
+			attempt = runExec(ctx, k.spec)
+		default:
 			attempt = runTCP(k.spec, dials)
 		}
+		dials.wire.trace.end()
 		k.loop.Post(func() { k.finish(attempt) })
 	})
 }

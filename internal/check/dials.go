@@ -1,11 +1,16 @@
 package check
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"io"
 	"net"
 	"sync"
 	"time"
 
+	"github.com/nolinger/nolinger/probe"
 	"github.com/nolinger/nolinger/socket"
 )
 
@@ -17,6 +22,7 @@ type dials struct {
 	cancel context.CancelFunc
 	dialer *socket.Dialer
 	mode   socket.CloseMode
+	wire   wire
 
 	// mu is held during a dial, so that end waits for its report.
 	mu          sync.Mutex
@@ -31,27 +37,44 @@ type dials struct {
 func (d *dials) dial(address string) (net.Conn, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	switch {
-	case d.ended:
+	if d.ended {
 		return nil, net.ErrClosed
-	case d.begun.Conn != nil:
+	}
+	state := d.wire.next()
+	if d.begun.Conn != nil {
 		d.last, d.begun = d.begun, socket.Report{}
 		d.last.Conn = newRequestedConn(d.last.Conn)
-	default:
+	} else {
 		d.last = d.dialer.Connect(d.ctx, address, d.mode)
 	}
 	if d.last.Err != nil {
+		d.wire.trace.line("*", "cannot connect to "+address+": "+describe(d.last.Err))
 		return nil, d.last.Err
+	}
+	if d.wire.trace != nil {
+		d.wire.trace.line("*", fmt.Sprintf("connected to %v from %v in %v", d.last.Destination, d.last.Conn.LocalAddr(), d.last.Connect.Round(time.Microsecond)))
 	}
 	d.connectedAt = time.Now().Add(-d.last.Response)
 	d.retried = d.retried || d.last.Retried
 	d.conns = append(d.conns, d.last.Conn)
-	return d.last.Conn, nil
+	return &watchedConn{d.last.Conn, &d.wire, state}, nil
+}
+
+// nodeFailed reports whether the last dial failed by the node's fault.
+func (d *dials) nodeFailed() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.last.Err != nil && judgeFault(d.last).Blame == probe.BlameNode
 }
 
 // end closes every connection, and reports on the attempt as a loop would have.
 // The library's error counts only if the last connect succeeded.
 func (d *dials) end(err error) socket.Report {
+	if errors.Is(err, net.ErrClosed) {
+		// HTTP/2 closes a connection that the target broke, and may then trip over its own close.
+		seen, _ := d.wire.seen()
+		err = cmp.Or(d.ctx.Err(), seen.broke, io.ErrUnexpectedEOF)
+	}
 	d.cancel()
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -1,24 +1,18 @@
 package check
 
 import (
+	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
-	"net"
 	"net/http"
+	"slices"
 	"strconv"
 
 	"github.com/nolinger/nolinger/internal/printable"
 	"github.com/nolinger/nolinger/probe"
 	"github.com/nolinger/nolinger/socket"
 )
-
-// maxRequests bounds one attempt's chain of redirects.
-const maxRequests = 10
-
-var errTooManyRedirects = fmt.Errorf("stopped after %d redirects", maxRequests)
 
 // statusMessages spares the usual statuses an allocation.
 var statusMessages = func() map[int]string {
@@ -39,92 +33,88 @@ func statusMessage(status int) string {
 }
 
 // judgeReply judges an exchange that ended on the loop.
-func judgeReply(parsed reply, report socket.Report) Attempt {
+func judgeReply(parsed reply, expect *probe.Expect, report socket.Report) Attempt {
 	if parsed.endsAtClose && errors.Is(report.Err, io.EOF) {
 		report.Err = nil
 	}
 	if parsed.status == 0 {
 		return judgeFault(report)
 	}
-	return judgeStatus(parsed.status, report)
+	attempt := judgeStatus(parsed.status, expect, report)
+	if parsed.refusesPlaintext && attempt.Blame == probe.BlameTarget {
+		attempt.Message += ": " + expectsTLS
+	}
+	return attempt
 }
 
 // judgeStatus judges a final status. The report's error is that of reading the body.
-func judgeStatus(status int, report socket.Report) Attempt {
+func judgeStatus(status int, expect *probe.Expect, report socket.Report) Attempt {
 	message := statusMessage(status)
-	if report.Err != nil {
-		fault := judgeFault(report)
-		if fault.Blame == probe.BlameNode {
-			return fault
+	switch {
+	case report.Err != nil:
+		return judgeBrokenBody(message, expect != nil && expect.FailOnBrokenBody, report)
+	case expect != nil && len(expect.Statuses) > 0:
+		if slices.ContainsFunc(expect.Statuses, func(r probe.StatusRange) bool { return r.Low <= status && status <= r.High }) {
+			return passed(report, message)
 		}
-		if fault.TimedOut {
-			fault.Message = "timed out"
-		}
-		// The kubelet throws such a round away, whatever the status.
-		return verdict(report, probe.Unknown, probe.ReasonBrokenBody, probe.BlameTarget, message+", but its body broke off: "+fault.Message)
-	}
-	switch status / 100 {
-	case 2:
+	case status/100 == 2:
 		return passed(report, message)
-	case 3:
+	case status/100 == 3:
 		return verdict(report, probe.Warning, probe.ReasonRedirect, probe.BlameNone, message+", a redirect that was not followed")
 	}
 	return failed(report, probe.ReasonHTTPStatus, message)
 }
 
-// runHTTP makes the attempt with net/http, set up as the kubelet sets it up.
-func runHTTP(ctx context.Context, spec *probe.Spec, dials *dials) Attempt {
-	request, err := newRequest(ctx, spec)
+func judgeBrokenBody(status string, fail bool, report socket.Report) Attempt {
+	fault := judgeFault(report)
+	if fault.Blame == probe.BlameNode {
+		return fault
+	}
+	if fault.TimedOut {
+		fault.Message = "timed out"
+	}
+	// The kubelet throws such a round away, whatever the status.
+	outcome := probe.Unknown
+	if fail {
+		outcome = probe.Failure
+	}
+	return verdict(report, outcome, probe.ReasonBrokenBody, probe.BlameTarget, status+", but its body broke off: "+fault.Message)
+}
+
+// runHTTP makes the attempt with net/http.
+func (k *Check) runHTTP(ctx context.Context, dials *dials) Attempt {
+	headers, hidden, headersErr := readHeaders(k.spec.Headers)
+	config, configErr := k.files.config(k.spec.TLS)
+	if err := cmp.Or(k.patternErr, headersErr, configErr); err != nil {
+		return judgeUnready(err)
+	}
+	dials.wire.trace.hide(hidden)
+	request, err := newRequest(ctx, k.spec, headers)
 	if err != nil {
 		return verdict(dials.end(nil), probe.Unknown, probe.ReasonProtocol, probe.BlameTarget, "no request can be made: "+describe(err))
 	}
-	var otherHost string
-	client := http.Client{
-		Transport: newTransport(dials),
-		CheckRedirect: func(next *http.Request, via []*http.Request) error {
-			if host := next.URL.Hostname(); host != via[0].URL.Hostname() {
-				otherHost = host
-				return http.ErrUseLastResponse
-			}
-			if len(via) >= maxRequests {
-				return errTooManyRedirects
-			}
-			return nil
-		},
+	final, err := fetch(request, newTransport(dials, config, k.spec.H2C && k.spec.TLS == nil))
+	report := dials.end(err)
+	dials.wire.trace.body(final.body)
+	return dials.wire.explain(k.judgeFetched(final, hidden, report), err, k.spec.H2C)
+}
+
+func (k *Check) judgeFetched(final fetched, hidden secrets, report socket.Report) Attempt {
+	if errors.Is(report.Err, errTooManyRedirects) {
+		return failed(report, probe.ReasonRedirect, errTooManyRedirects.Error())
+	} else if final.status == 0 {
+		return judgeFault(report)
 	}
-	response, err := client.Do(request)
-	if errors.Is(err, errTooManyRedirects) {
-		return failed(dials.end(err), probe.ReasonRedirect, errTooManyRedirects.Error())
-	} else if err != nil {
-		return judgeFault(dials.end(err))
+	attempt := judgeStatus(final.status, k.spec.Expect, report)
+	if attempt.Outcome.Passed() && k.pattern != nil && !k.pattern.Match(final.body) {
+		attempt = failed(report, probe.ReasonHTTPStatus,
+			statusMessage(final.status)+", but the body does not match "+printable.Line(k.pattern.String(), 100))
+		if k.spec.Container == nil {
+			attempt.Output = printable.Line(hidden.mask(string(final.body)), maxMessage)
+		}
 	}
-	attempt := judgeStatus(response.StatusCode, dials.end(readBody(ctx, response)))
-	if otherHost != "" && attempt.Reason == probe.ReasonRedirect {
-		attempt.Message += ": it leads to another host, " + printable.Line(otherHost, 100)
+	if final.otherHost != "" && attempt.Reason != probe.ReasonOK {
+		attempt.Message += ": it leads to another host, " + printable.Line(hidden.mask(final.otherHost), 100)
 	}
 	return attempt
-}
-
-func newTransport(dials *dials) *http.Transport {
-	return &http.Transport{
-		DialContext:        func(_ context.Context, _, address string) (net.Conn, error) { return dials.dial(address) },
-		TLSClientConfig:    &tls.Config{InsecureSkipVerify: true},
-		DisableKeepAlives:  true,
-		DisableCompression: true,
-	}
-}
-
-// readBody reads as much of the body as the kubelet does, and closes it.
-func readBody(ctx context.Context, response *http.Response) error {
-	defer response.Body.Close()
-	upgraded := response.StatusCode == http.StatusSwitchingProtocols
-	if upgraded {
-		// net/http no longer holds an upgraded connection to the deadline.
-		defer context.AfterFunc(ctx, func() { _ = response.Body.Close() })()
-	}
-	_, err := io.Copy(io.Discard, io.LimitReader(response.Body, maxBody))
-	if upgraded && ctx.Err() != nil {
-		return nil
-	}
-	return err
 }

@@ -20,6 +20,8 @@ type reply struct {
 	status int
 	// endsAtClose tells that the body has no length, so the peer's FIN completes it.
 	endsAtClose bool
+	// refusesPlaintext tells that the reply is a TLS port's complaint.
+	refusesPlaintext bool
 }
 
 var unusual = reply{step: socket.HandOver}
@@ -60,7 +62,7 @@ func parseReply(data []byte) reply {
 	if frame.chunked && (frame.hasLength || isHTTP10 || status == http.StatusNoContent) {
 		return unusual
 	}
-	parsed := reply{step: socket.ReadMore, status: status}
+	parsed := reply{step: socket.ReadMore, status: status, refusesPlaintext: status == http.StatusBadRequest && refusesPlaintext(rest)}
 	switch {
 	case frame.chunked:
 		parsed.step = scanChunks(rest)

@@ -38,7 +38,7 @@ func fastVerdict(data []byte, piece int, end error) (outcome probe.Outcome, deci
 		case socket.HandOver:
 			return "", false
 		case socket.Finish:
-			return judgeReply(parsed, socket.Report{Connected: true}).Outcome, true
+			return judgeReply(parsed, nil, socket.Report{Connected: true}).Outcome, true
 		case socket.ReadMore:
 		}
 	}

@@ -14,19 +14,23 @@ import (
 // userAgent is the kubelet's, as applications filter their logs by it.
 const userAgent = "kube-probe/1.37"
 
-// newRequest builds the request that the kubelet would send for spec.
-func newRequest(ctx context.Context, spec *probe.Spec) (*http.Request, error) {
+// newRequest builds the request that the kubelet would send for spec, with
+// headers in place of the spec's own.
+func newRequest(ctx context.Context, spec *probe.Spec, headers []probe.Header) (*http.Request, error) {
 	target, err := url.Parse(spec.Path)
 	if err != nil {
 		target = &url.URL{Path: spec.Path}
 	}
 	target.Scheme, target.Host = "http", spec.Address()
+	if spec.TLS != nil {
+		target.Scheme = "https"
+	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
 		return nil, err
 	}
 	header := request.Header
-	for _, custom := range spec.Headers {
+	for _, custom := range headers {
 		header.Add(custom.Name, custom.Value)
 	}
 	if header["User-Agent"] == nil {
@@ -44,12 +48,15 @@ func newRequest(ctx context.Context, spec *probe.Spec) (*http.Request, error) {
 // plainRequest is the request as net/http would put it on the wire, or nil if
 // net/http would do more than write it, or would refuse it.
 func plainRequest(spec *probe.Spec) []byte {
-	request, err := newRequest(context.Background(), spec)
+	if spec.TLS != nil || spec.H2C {
+		return nil
+	}
+	request, err := newRequest(context.Background(), spec, spec.Headers)
 	if err != nil || request.URL.User != nil || request.URL.Host != spec.Address() || request.Header["Connection"] != nil {
 		return nil
 	}
 	for _, custom := range spec.Headers {
-		if !httpguts.ValidHeaderFieldName(custom.Name) || !httpguts.ValidHeaderFieldValue(custom.Value) {
+		if custom.File != "" || !httpguts.ValidHeaderFieldName(custom.Name) || !httpguts.ValidHeaderFieldValue(custom.Value) {
 			return nil
 		}
 	}

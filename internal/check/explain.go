@@ -1,0 +1,89 @@
+package check
+
+import (
+	"bytes"
+	"crypto/tls"
+	"errors"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/nolinger/nolinger/internal/printable"
+	"github.com/nolinger/nolinger/probe"
+)
+
+const expectsTLS = "the port expects TLS, but the probe is plaintext"
+
+// plaintextRefusals are what servers put in a 400 reply to plaintext on a TLS port.
+var plaintextRefusals = [][]byte{
+	[]byte("plain HTTP request was sent to HTTPS port"), // nginx
+	[]byte("HTTP request to an HTTPS server"),           // Go
+}
+
+func refusesPlaintext(reply []byte) bool {
+	return slices.ContainsFunc(plaintextRefusals, func(phrase []byte) bool { return bytes.Contains(reply, phrase) })
+}
+
+// isTLSRecord recognises an alert or a handshake message, of any version.
+func isTLSRecord(data []byte) bool {
+	const alert, handshake, majorVersion = 21, 22, 3
+	return len(data) >= 2 && (data[0] == alert || data[0] == handshake) && data[1] == majorVersion
+}
+
+// isAlert reports whether err is a TLS alert from the target.
+func isAlert(err error) bool {
+	remote, ok := errors.AsType[*net.OpError](err)
+	return ok && remote.Op == "remote error"
+}
+
+// explain adds what was seen on the wire to an attempt. It never changes the outcome.
+// err is the library's, and wantsHTTP2 tells that plaintext was HTTP/2.
+func (w *wire) explain(attempt Attempt, err error, wantsHTTP2 bool) Attempt {
+	seen, expiry := w.seen()
+	attempt.Handshake, attempt.CertificateExpiry = seen.handshake, expiry
+	attempt.Response = max(attempt.Response-seen.handshake, 0)
+	switch {
+	case attempt.Blame != probe.BlameTarget:
+	case seen.isTLS() && seen.handshake == 0:
+		attempt.Reason, attempt.Response = probe.ReasonTLS, 0
+		attempt.Message = describeHandshake(seen.handshakeErr, attempt.TimedOut)
+	case isAlert(err) && attempt.Reason == probe.ReasonProtocol:
+		// In TLS 1.3 a server refuses a client's certificate only after the handshake.
+		attempt.Reason, attempt.Message = probe.ReasonTLS, describeHandshake(err, false)
+	case seen.isTLS():
+	case isTLSRecord(seen.opening):
+		attempt.Reason, attempt.Message = probe.ReasonTLS, expectsTLS
+	case wantsHTTP2 && refusesPlaintext(seen.opening):
+		attempt.Reason, attempt.Message = probe.ReasonTLS, expectsTLS
+	case parseReply(seen.opening).refusesPlaintext:
+		attempt.Message += ": " + expectsTLS
+	case wantsHTTP2 && bytes.HasPrefix(seen.opening, []byte("HTTP/1.")):
+		attempt.Reason, attempt.Message = probe.ReasonProtocol, "the port answered HTTP/2 with HTTP/1: it lacks cleartext HTTP/2, or expects TLS"
+	case wantsHTTP2 && len(seen.opening) == 0 && attempt.Reason == probe.ReasonReset:
+		// Go's TLS servers, gRPC's among them, hang up on HTTP/2's preface without a word.
+		attempt.Message += "; it sent nothing, so the port may expect TLS"
+	}
+	return attempt
+}
+
+func describeHandshake(err error, timedOut bool) string {
+	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
+		return "the port answered in plaintext, but the probe uses TLS"
+	}
+	if rejected, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return printable.Line("the certificate was not accepted: "+strings.TrimPrefix(rejected.Err.Error(), "x509: "), maxMessage)
+	}
+	if remote, ok := errors.AsType[*net.OpError](err); ok && isAlert(err) {
+		return "the target refused the TLS handshake: " + strings.TrimPrefix(remote.Err.Error(), "tls: ")
+	}
+	if slow, ok := errors.AsType[net.Error](err); timedOut || err == nil || ok && slow.Timeout() {
+		return "connected, then timed out in the TLS handshake"
+	}
+	if reason, _ := reasonOf(err, targetErrors); reason == probe.ReasonReset {
+		return "the target closed the connection in the TLS handshake; the port may be plaintext"
+	}
+	if strings.Contains(err.Error(), "missing selected ALPN") {
+		return "the port speaks TLS but does not offer HTTP/2, which gRPC needs"
+	}
+	return "the TLS handshake failed: " + strings.TrimPrefix(describe(err), "tls: ")
+}

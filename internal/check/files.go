@@ -1,0 +1,156 @@
+package check
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/nolinger/nolinger/internal/printable"
+	"github.com/nolinger/nolinger/probe"
+	"github.com/nolinger/nolinger/socket"
+)
+
+const (
+	maxHeaderFile = 16 << 10
+	maxPEMFile    = 1 << 20
+)
+
+// readFile reads a small regular file, less any byte-order mark. role names it in errors.
+func readFile(role, path string, limit int) (data []byte, err error) {
+	defer func() {
+		if named, ok := errors.AsType[*fs.PathError](err); ok {
+			err = named.Err
+		}
+		if err != nil {
+			err = fmt.Errorf("cannot read the %s %s: %w", role, path, err)
+		}
+	}()
+	// Opening a pipe would otherwise wait for a writer, past any deadline.
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil {
+		return nil, err
+	} else if !info.Mode().IsRegular() {
+		return nil, errors.New("it is not a regular file")
+	}
+	if data, err = io.ReadAll(io.LimitReader(file, int64(limit)+1)); len(data) > limit {
+		return nil, fmt.Errorf("it is larger than %d KiB", limit>>10)
+	}
+	return bytes.TrimPrefix(data, []byte("\xef\xbb\xbf")), err
+}
+
+// judgeUnready judges an attempt that its own settings kept from starting.
+func judgeUnready(err error) Attempt {
+	reason := probe.ReasonInternal
+	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+		reason = probe.ReasonFDLimit
+	}
+	return verdict(socket.Report{}, probe.Unknown, reason, probe.BlameNode, printable.Line(err.Error(), maxMessage))
+}
+
+// secrets are the header values that came from files.
+type secrets []string
+
+func (s secrets) mask(text string) string {
+	for _, value := range s {
+		text = strings.ReplaceAll(text, value, "***")
+	}
+	return text
+}
+
+// readHeaders returns the headers with each file's content as its value.
+func readHeaders(headers []probe.Header) (read []probe.Header, values secrets, err error) {
+	read = slices.Clone(headers)
+	for i, header := range read {
+		if header.File == "" {
+			continue
+		}
+		data, err := readFile(header.Name+" header file", header.File, maxHeaderFile)
+		if err != nil {
+			return nil, nil, err
+		}
+		value := strings.Trim(string(data), " \t\r\n")
+		if value == "" || !httpguts.ValidHeaderFieldValue(value) {
+			return nil, nil, fmt.Errorf("the %s header file %s must hold one line of text", header.Name, header.File)
+		}
+		read[i].Value, values = value, append(values, value)
+	}
+	// Longest first, in case one holds another.
+	slices.SortFunc(values, func(a, b string) int { return len(b) - len(a) })
+	return read, values, nil
+}
+
+// tlsFiles keeps what a probe's TLS files held. They are read for each attempt,
+// since a time stamp can miss a change, and parsed only when they differ.
+type tlsFiles struct {
+	caPEM, certPEM, keyPEM []byte
+
+	roots  *x509.CertPool
+	client *tls.Certificate
+}
+
+// config returns a new configuration. settings may be nil, as a redirect can lead to HTTPS.
+func (f *tlsFiles) config(settings *probe.TLS) (*tls.Config, error) {
+	if settings == nil {
+		settings = &probe.TLS{}
+	}
+	config := &tls.Config{InsecureSkipVerify: !settings.Verify, ServerName: settings.ServerName}
+	if settings.CAFile != "" {
+		if err := f.loadRoots(settings.CAFile); err != nil {
+			return nil, err
+		}
+		config.RootCAs = f.roots
+	}
+	if settings.CertFile != "" {
+		if err := f.loadClient(settings.CertFile, settings.KeyFile); err != nil {
+			return nil, err
+		}
+		// Offered even if the server names other issuers, so that its refusal says so.
+		client := f.client
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return client, nil }
+	}
+	return config, nil
+}
+
+func (f *tlsFiles) loadRoots(path string) error {
+	data, err := readFile("CA file", path, maxPEMFile)
+	if err != nil || f.roots != nil && bytes.Equal(data, f.caPEM) {
+		return err
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(data) {
+		return fmt.Errorf("the CA file %s holds no PEM certificate", path)
+	}
+	f.roots, f.caPEM = roots, data
+	return nil
+}
+
+func (f *tlsFiles) loadClient(certPath, keyPath string) error {
+	cert, err := readFile("certificate file", certPath, maxPEMFile)
+	if err != nil {
+		return err
+	}
+	key, err := readFile("key file", keyPath, maxPEMFile)
+	if err != nil || f.client != nil && bytes.Equal(cert, f.certPEM) && bytes.Equal(key, f.keyPEM) {
+		return err
+	}
+	client, err := tls.X509KeyPair(cert, key)
+	if err != nil {
+		return fmt.Errorf("cannot use the certificate %s with the key %s: %w", certPath, keyPath, err)
+	}
+	f.client, f.certPEM, f.keyPEM = &client, cert, key
+	return nil
+}

@@ -1,0 +1,195 @@
+package check
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	health "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/nolinger/nolinger/probe"
+	"github.com/nolinger/nolinger/socket"
+)
+
+var errNoHTTP2 = errors.New("the target did not begin HTTP/2, which gRPC needs")
+
+// runGRPC makes one health call, on a connection of its own.
+func (k *Check) runGRPC(ctx context.Context, dials *dials) Attempt {
+	security := insecure.NewCredentials()
+	if k.spec.TLS != nil {
+		config, err := k.files.config(k.spec.TLS)
+		if err != nil {
+			return judgeUnready(err)
+		}
+		dials.wire.watchCertificates(config)
+		security = watchedCredentials{credentials.NewTLS(config), &dials.wire}
+	}
+	conn, err := connectGRPC(ctx, k.spec, security, dials)
+	if err != nil {
+		return dials.wire.explain(judgeFault(dials.end(err)), err, true)
+	}
+	defer conn.Close()
+	serving, err := callHealth(ctx, conn, k.spec.Service, dials.wire.trace)
+	seen, _ := dials.wire.seen()
+	var attempt Attempt
+	switch {
+	case err == nil:
+		attempt = judgeServing(serving, dials.end(nil))
+	case deadlineError(ctx) != nil:
+		attempt = judgeFault(dials.end(deadlineError(ctx)))
+	case status.Code(err) == codes.Unavailable && seen.broke != nil:
+		attempt = judgeFault(dials.end(seen.broke))
+	default:
+		attempt = judgeCode(status.Code(err), k.spec.Service, dials.end(nil))
+	}
+	return dials.wire.explain(attempt, nil, true)
+}
+
+// deadlineError is ctx.Err, but does not wait for the context's timer to fire.
+func deadlineError(ctx context.Context) error {
+	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
+		return context.DeadlineExceeded
+	}
+	return ctx.Err()
+}
+
+// connectGRPC returns a connection that is ready. The kubelet dials again, with
+// gRPC's back-off, until its deadline. So does this, as a later dial may pass,
+// but it gives up as soon as no further dial would fit.
+func connectGRPC(ctx context.Context, spec *probe.Spec, security credentials.TransportCredentials, dials *dials) (*grpc.ClientConn, error) {
+	deadline, _ := ctx.Deadline()
+	schedule := backoff.DefaultConfig
+	for pause := schedule.BaseDelay; ; pause = min(time.Duration(float64(pause)*schedule.Multiplier), schedule.MaxDelay) {
+		conn, err := dialGRPC(ctx, spec, security, dials)
+		if err == nil || time.Until(deadline) <= pause || dials.nodeFailed() {
+			return conn, err
+		}
+		dials.wire.trace.line("*", fmt.Sprintf("not connected; dialling again in %v, as the kubelet would", pause))
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func dialGRPC(ctx context.Context, spec *probe.Spec, security credentials.TransportCredentials, dials *dials) (*grpc.ClientConn, error) {
+	authority := spec.Address()
+	if spec.TLS != nil {
+		authority = cmp.Or(spec.TLS.ServerName, authority)
+	}
+	// The dialer resolves names, and connectGRPC does the dialling again.
+	never := 2 * spec.Timeout
+	conn, err := grpc.NewClient("passthrough:///target",
+		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return dials.dial(spec.Address()) }),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: never, MaxDelay: never}, MinConnectTimeout: never}),
+		grpc.WithAuthority(authority),
+		grpc.WithTransportCredentials(security),
+		grpc.WithUserAgent(userAgent),
+		grpc.WithNoProxy(),
+		grpc.WithIdleTimeout(0),
+	)
+	if err != nil {
+		return nil, err
+	}
+	conn.Connect()
+	state := conn.GetState()
+	for ; state != connectivity.Ready && state != connectivity.TransientFailure; state = conn.GetState() {
+		if state == connectivity.Idle {
+			conn.Connect()
+		}
+		if !conn.WaitForStateChange(ctx, state) {
+			break
+		}
+	}
+	if state == connectivity.Ready {
+		return conn, nil
+	}
+	seen, _ := dials.wire.seen()
+	_ = conn.Close() // it fails only if repeated
+	return nil, cmp.Or(deadlineError(ctx), seen.alert, seen.broke, errNoHTTP2)
+}
+
+func callHealth(ctx context.Context, conn *grpc.ClientConn, service string, trace *trace) (health.HealthCheckResponse_ServingStatus, error) {
+	trace.line(">", "POST "+health.Health_Check_FullMethodName)
+	trace.line(">", `service: "`+service+`"`)
+	var header, trailer metadata.MD
+	reply, err := health.NewHealthClient(conn).Check(ctx, &health.HealthCheckRequest{Service: service}, grpc.Header(&header), grpc.Trailer(&trailer))
+	trace.headers("<", header)
+	if err == nil {
+		trace.line("<", "status: "+reply.GetStatus().String())
+	}
+	trace.headers("<", trailer)
+	trace.line("<", "grpc-status: "+status.Code(err).String()+" "+status.Convert(err).Message())
+	return reply.GetStatus(), err
+}
+
+func judgeServing(serving health.HealthCheckResponse_ServingStatus, report socket.Report) Attempt {
+	if serving == health.HealthCheckResponse_SERVING {
+		return passed(report, "gRPC SERVING")
+	}
+	return failed(report, probe.ReasonGRPCStatus, "gRPC "+serving.String())
+}
+
+// judgeCode judges a call that failed. The server's own words stay out of the message, which is logged.
+func judgeCode(code codes.Code, service string, report socket.Report) Attempt {
+	if report.Err != nil {
+		return judgeFault(report) // gRPC dialled again, and could not connect
+	}
+	message := "the health call failed with " + code.String()
+	switch code {
+	case codes.Unimplemented:
+		message += ": the server does not offer grpc.health.v1.Health"
+	case codes.NotFound:
+		message += fmt.Sprintf(": the server knows no service %+.100q", service)
+	default:
+	}
+	return failed(report, probe.ReasonGRPCStatus, message)
+}
+
+// watchedCredentials tells a wire of the handshake.
+type watchedCredentials struct {
+	credentials.TransportCredentials
+	wire *wire
+}
+
+func (c watchedCredentials) ClientHandshake(ctx context.Context, authority string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	c.wire.beginHandshake()
+	conn, info, err := c.TransportCredentials.ClientHandshake(ctx, authority, raw)
+	var state tls.ConnectionState
+	if secured, ok := info.(credentials.TLSInfo); ok {
+		state, conn = secured.State, alertConn{conn, c.wire}
+	}
+	c.wire.endHandshake(state, err)
+	return conn, info, err
+}
+
+func (c watchedCredentials) Clone() credentials.TransportCredentials {
+	return watchedCredentials{c.TransportCredentials.Clone(), c.wire}
+}
+
+// alertConn keeps a TLS alert that follows the handshake, which gRPC reports only as text.
+type alertConn struct {
+	net.Conn
+	wire *wire
+}
+
+func (c alertConn) Read(into []byte) (int, error) {
+	n, err := c.Conn.Read(into)
+	if isAlert(err) {
+		c.wire.noteAlert(err)
+	}
+	return n, err
+}
