@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp/syntax"
+	"slices"
 	"time"
 )
 
@@ -45,10 +47,62 @@ func (s *Spec) Validate() error {
 		return errors.New("successThreshold and failureThreshold must be at least 1")
 	case s.Kind != Readiness && s.SuccessThreshold != 1:
 		return fmt.Errorf("successThreshold must be 1 for a %s probe", s.Kind)
+	case s.Container != nil && s.exceedsKubernetes():
+		return errors.New("a container's probe cannot have TLS settings, expectations or headers from files")
 	case s.Inactive != "":
 		return nil
 	}
-	return s.validateTarget()
+	return cmp.Or(s.validateTarget(), s.validateTLS(), s.validateHeaders(), s.validateExpect())
+}
+
+// exceedsKubernetes guards the host's files from whoever can write a pod.
+func (s *Spec) exceedsKubernetes() bool {
+	return s.Expect != nil || s.TLS != nil && *s.TLS != TLS{} ||
+		slices.ContainsFunc(s.Headers, func(h Header) bool { return h.File != "" })
+}
+
+func (s *Spec) validateTLS() error {
+	switch {
+	case s.TLS == nil:
+		return nil
+	case s.Protocol != HTTP && s.Protocol != GRPC:
+		return errors.New("TLS is for HTTP and gRPC probes only")
+	case s.H2C:
+		return errors.New("a probe cannot use both TLS and cleartext HTTP/2")
+	case s.TLS.CAFile != "" && !s.TLS.Verify:
+		return errors.New("a CA has no effect unless verification is on")
+	case (s.TLS.CertFile == "") != (s.TLS.KeyFile == ""):
+		return errors.New("a client certificate and its key go together")
+	}
+	return nil
+}
+
+func (s *Spec) validateHeaders() error {
+	for _, h := range s.Headers {
+		if h.File != "" && h.Value != "" {
+			return fmt.Errorf("header %q has both a value and a file", h.Name)
+		}
+	}
+	return nil
+}
+
+func (s *Spec) validateExpect() error {
+	if s.Expect == nil {
+		return nil
+	}
+	if s.Protocol != HTTP {
+		return errors.New("only an HTTP probe can expect a status or a body")
+	}
+	for _, r := range s.Expect.Statuses {
+		if r.Low < 100 || r.High > 599 || r.Low > r.High {
+			return fmt.Errorf("statuses %d-%d are not a range within 100-599", r.Low, r.High)
+		}
+	}
+	// Parsing finds all that compiling would, without expanding repeats.
+	if _, err := syntax.Parse(s.Expect.Body, syntax.Perl); err != nil {
+		return fmt.Errorf("body pattern: %w", err)
+	}
+	return nil
 }
 
 func (s *Spec) validateTarget() error {

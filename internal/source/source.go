@@ -32,7 +32,9 @@ type Findings struct {
 	Origins  []Origin
 	Errors   []*document.Error
 	Warnings []*document.Error
-	extras   int
+	// Provisional is set if an error lies in a file that this one refers to, and so may go away by itself.
+	Provisional bool
+	extras      int
 }
 
 // Grow makes room for n more probes, which spares a long list repeated copying.
@@ -47,7 +49,14 @@ func (f *Findings) Add(spec probe.Spec, origin Origin) error {
 		return document.Errorf(origin.Line, "more than %d probes, which is the limit", MaxProbes)
 	}
 	f.Probes, f.Origins = append(f.Probes, spec), append(f.Origins, origin)
-	return f.Keep(origin.Line, len(spec.Headers)+len(spec.Command))
+	extras := len(spec.Headers)
+	if spec.Expect != nil {
+		extras += len(spec.Expect.Statuses)
+	}
+	for _, argument := range spec.Command {
+		extras += 1 + len(argument)/64 // variables can make it far longer than it was written
+	}
+	return f.Keep(origin.Line, extras)
 }
 
 // Keep counts n more labels or the like against the file's limit. Add leaves

@@ -86,6 +86,21 @@ func Enum[T ~string](f Field, values ...T) (T, error) {
 	return "", f.Errorf("%q is not known; %s", word, Hint(word, names))
 }
 
+// Bool reads true or false, in any of the spellings that kubectl takes.
+func (f Field) Bool() (bool, error) {
+	word, err := f.Word()
+	if err != nil {
+		return false, err
+	}
+	switch strings.ToLower(word) {
+	case "true", "yes", "y", "on":
+		return true, nil
+	case "false", "no", "n", "off":
+		return false, nil
+	}
+	return false, f.Errorf("%q is neither true nor false", word)
+}
+
 // Count reads a whole number that is not negative. As for kubectl, 010 is octal and 5.0 is 5.
 func (f Field) Count() (int32, error) {
 	word, err := f.Word()

@@ -43,7 +43,7 @@ func read(data []byte, pieceSize int, visit func(*Node) error) error {
 		return Errorf(0, "too many values in one file (the limit is about 1.3 million in JSON, 3 million in YAML); split it up")
 	}
 	count, aliased := 0, 0
-	for doc := range documents(text) {
+	for doc := range splitJSON(documents(text)) {
 		if count++; count > maxDocuments {
 			return Errorf(doc.offset+1, "more than %d documents, which is the limit", maxDocuments)
 		}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -34,6 +35,8 @@ type file struct {
 	sum   [sha256.Size]byte
 	// settled is the file's state when it was read, if any later change must show in it.
 	settled fs.FileInfo
+	// provisional is set while a file that this one refers to is missing or bad. It is then parsed in every round.
+	provisional bool
 	// stream is set for standard input or a pipe, which can be read only once.
 	stream bool
 }
@@ -88,7 +91,7 @@ func (l *loader) distrust() {
 
 // update reads a file that may have changed. It may hold up to room probes.
 func (l *loader) update(f *file, e entry, room int) (changed bool) {
-	if f.stream || e.err == nil && sameState(f.settled, e.info) {
+	if f.stream || e.err == nil && !f.provisional && sameState(f.settled, e.info) {
 		return false
 	}
 	if e.err != nil {
@@ -104,20 +107,33 @@ func (l *loader) update(f *file, e entry, room int) (changed bool) {
 		f.settled = e.info
 	}
 	sum := sha256.Sum256(data)
-	if sum == f.sum {
+	same, before := sum == f.sum, f.problems
+	if same && !f.provisional {
 		return false
 	}
-	f.sum = sum
-	found, good := parse(data, l.options.Host)
+	found, good := parse(data, f.directory(), l.options)
+	f.sum, f.provisional = sum, found.Provisional
 	if len(found.Probes) > room {
 		return f.fail(fmt.Errorf("with this file there are more than %d probes, which is the limit", source.MaxProbes))
 	}
 	f.report(found)
+	if same && slices.Equal(before, f.problems) {
+		return false
+	}
 	// With nothing to fall back on, the valid probes of a broken file are better than none.
 	if good || len(f.probes) == 0 {
 		f.probes, f.origins, f.round = found.Probes, found.Origins, l.round
 	}
 	return true
+}
+
+// directory is where the file's relative paths start. Links stay unresolved,
+// as those of a ConfigMap volume lead to a directory that each update deletes.
+func (f *file) directory() string {
+	if f.stream {
+		return "."
+	}
+	return filepath.Dir(f.path)
 }
 
 func sameState(a, b fs.FileInfo) bool {

@@ -123,7 +123,7 @@ func (m *merger) container(spec *probe.Spec) renumbered {
 	}
 	c.container = spec.Container
 	// The NUL keeps containers apart from the names of probes.
-	key := "\x00" + spec.Group
+	key := fmt.Sprintf("\x00%s/%s/%s/%t", c.container.Namespace, c.container.Pod, c.container.Name, c.container.Secondary)
 	if m.repeats[key]++; m.repeats[key] > 1 {
 		c.suffix = "#" + strconv.Itoa(m.repeats[key])
 		c.container = new(*spec.Container)

@@ -12,17 +12,18 @@ import (
 )
 
 // parse reads one file of any format, and reports whether it is whole and free of errors.
-func parse(data []byte, host string) (found source.Findings, good bool) {
-	documents := 0
+// Relative paths in it start from dir.
+func parse(data []byte, dir string, o Options) (found source.Findings, good bool) {
+	documents, own := 0, native.NewReader(dir, o.Host, &found)
 	err := document.Read(data, func(doc *document.Node) error {
 		documents++
-		return readDocument(doc, host, &found)
+		return readDocument(doc, own, o, &found)
 	})
 	const empty = `the file is empty; write "probes: []" to run none`
 	switch {
 	case err != nil:
 		// How much was read before such an error is a matter of chance.
-		return source.Findings{Errors: append(found.Errors, document.At(0, err))}, false
+		return source.Findings{Errors: append(found.Errors, document.At(0, err)), Provisional: found.Provisional}, false
 	case documents == 0 && bytes.Contains(data, []byte("#")):
 		found.Warn(document.Errorf(1, empty))
 	case documents == 0:
@@ -32,12 +33,12 @@ func parse(data []byte, host string) (found source.Findings, good bool) {
 	return found, documents > 0 && len(found.Errors) == 0
 }
 
-func readDocument(doc *document.Node, host string, found *source.Findings) error {
+func readDocument(doc *document.Node, own *native.Reader, o Options, found *source.Findings) error {
 	switch {
 	case doc.Has("probes"):
-		return native.Read(doc, host, found)
+		return own.Read(doc)
 	case manifest.Is(doc):
-		return manifest.Read(doc, host, found)
+		return manifest.Read(doc, manifest.Options{Host: o.Host, AllAddresses: o.AllAddresses}, found)
 	case doc.Kind == document.List:
 		return filesd.Read(doc, found)
 	}

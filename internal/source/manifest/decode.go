@@ -15,6 +15,11 @@ var ProbeFields = []string{
 	"successThreshold", "failureThreshold", "terminationGracePeriodSeconds",
 }
 
+func decodeProbe(f document.Field) (*corev1.Probe, error) {
+	var p corev1.Probe
+	return &p, f.Fields(ProbeFields, func(f document.Field) error { return DecodeField(&p, f) })
+}
+
 // DecodeField stores one of [ProbeFields] in p.
 func DecodeField(p *corev1.Probe, f document.Field) (err error) {
 	switch f.Key {
@@ -58,7 +63,7 @@ func decodeHTTPGet(f document.Field) (*corev1.HTTPGetAction, error) {
 			a.Scheme, err = document.Enum(f, corev1.URISchemeHTTP, corev1.URISchemeHTTPS)
 		case "httpHeaders":
 			err = f.Items(func(item document.Field) error {
-				header, err := DecodeHeader(item)
+				header, err := decodeHeader(item)
 				a.HTTPHeaders = append(a.HTTPHeaders, header)
 				return err
 			})
@@ -70,8 +75,8 @@ func decodeHTTPGet(f document.Field) (*corev1.HTTPGetAction, error) {
 	})
 }
 
-// DecodeHeader reads a header given as its name and value fields.
-func DecodeHeader(f document.Field) (corev1.HTTPHeader, error) {
+// decodeHeader reads a header given as its name and value fields.
+func decodeHeader(f document.Field) (corev1.HTTPHeader, error) {
 	var h corev1.HTTPHeader
 	err := f.Fields([]string{"name", "value"}, func(f document.Field) (err error) {
 		if f.Key == "name" {

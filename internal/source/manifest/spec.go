@@ -16,36 +16,6 @@ import (
 	"github.com/nolinger/nolinger/probe"
 )
 
-// Target is the container that a probe is aimed at.
-type Target struct {
-	Container *probe.Container
-	// Ports are that container's own.
-	Ports []corev1.ContainerPort
-	// Address is the pod's IP address, or empty if it has none.
-	Address string
-}
-
-// Spec turns a container's probe into a valid spec with its defaults. A probe
-// that cannot run is inactive, which is no error. A host that the probe names
-// is taken on trust: whoever reads other people's pods must check it.
-func Spec(p *corev1.Probe, kind probe.Kind, target Target) (probe.Spec, error) {
-	spec, err := Convert(p, kind, target.Ports)
-	if err != nil {
-		return probe.Spec{}, err
-	}
-	c := target.Container
-	spec.Container = c
-	spec.Name = c.Namespace + "/" + c.Pod + "/" + c.Name + "/" + string(kind)
-	spec.Group = strings.TrimSuffix(spec.Name, "/"+string(kind))
-	if spec.Protocol == probe.Exec {
-		spec.Inactive = "a container's command is never run on the host"
-	} else if spec.Host = Unbracket(cmp.Or(spec.Host, target.Address)); spec.Host == "" {
-		spec.Inactive = "no pod IP; give an address with --host"
-	}
-	spec = spec.WithDefaults()
-	return spec, spec.Validate()
-}
-
 // Unbracket takes the brackets off an IPv6 address.
 func Unbracket(host string) string {
 	return strings.TrimSuffix(strings.TrimPrefix(strings.TrimSpace(host), "["), "]")
@@ -63,7 +33,7 @@ func invalid(path, format string, args ...any) error {
 	return &fieldError{strings.Split(path, "."), fmt.Sprintf(format, args...)}
 }
 
-// Locate places an error of [Spec] or [Convert] at the line of its field within the probe f.
+// Locate places an error of [Convert] at the line of its field within the probe f.
 func Locate(f document.Field, err error) *document.Error {
 	line, node := f.Line, f.Value
 	if fault, ok := errors.AsType[*fieldError](err); ok {

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/net/http/httpguts"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nolinger/nolinger/internal/source"
@@ -19,11 +18,25 @@ import (
 
 var fields = slices.Concat([]string{
 	"name", "url", "kind", "period", "timeout", "initialDelay", "close", "headers", "host", "group", "labels",
+	"tls", "expect", "onBrokenBody", "env",
 }, manifest.ProbeFields)
 
-// Read adds the probes of a document that has a "probes" list. A probe that
-// names no host gets host. An error means that reading must stop.
-func Read(doc *document.Node, host string, found *source.Findings) error {
+// A Reader reads the documents of one file.
+type Reader struct {
+	host  string
+	files references
+	found *source.Findings
+}
+
+// NewReader returns a reader that adds to found. Relative paths start from dir,
+// and a probe that names no host gets host.
+func NewReader(dir, host string, found *source.Findings) *Reader {
+	return &Reader{host: host, files: references{dir: dir, found: found}, found: found}
+}
+
+// Read adds the probes of a document that has a "probes" list. An error means that reading must stop.
+func (r *Reader) Read(doc *document.Node) error {
+	found := r.found
 	list, err := probeList(doc)
 	if err != nil {
 		return err
@@ -31,11 +44,11 @@ func Read(doc *document.Node, host string, found *source.Findings) error {
 	found.Grow(list.Value.Len())
 	return list.Items(func(item document.Field) error {
 		item.Key = "a probe"
-		var e entry
+		e := entry{files: &r.files}
 		if err := item.Fields(fields, e.decode); err != nil {
 			return found.Fail(item.Line, err)
 		}
-		spec, err := e.spec(item.Value, host)
+		spec, err := e.spec(item.Value, r.host)
 		if err != nil {
 			return found.Fail(item.Line, manifest.Locate(item, err))
 		}
@@ -75,7 +88,11 @@ type entry struct {
 	period, timeout, initialDelay time.Duration
 	headers                       []probe.Header
 	labels                        map[string]string
+	tls                           probe.TLS
+	expect                        probe.Expect
+	env                           []corev1.EnvVar
 	kubernetes                    corev1.Probe
+	files                         *references
 }
 
 func (e *entry) decode(f document.Field) (err error) {
@@ -99,7 +116,17 @@ func (e *entry) decode(f document.Field) (err error) {
 	case "initialDelay":
 		e.initialDelay, err = f.Duration(0)
 	case "headers":
-		e.headers, err = decodeHeaders(f)
+		e.headers, err = decodeHeaders(f, e.files)
+	case "tls":
+		e.tls, err = decodeTLS(f, e.files)
+	case "expect":
+		err = decodeExpect(&e.expect, f)
+	case "onBrokenBody":
+		var outcome string
+		outcome, err = document.Enum(f, "unknown", "fail")
+		e.expect.FailOnBrokenBody = outcome == "fail"
+	case "env":
+		e.env, err = decodeEnv(f)
 	case "labels":
 		e.labels, err = f.Strings()
 	default:
@@ -120,44 +147,32 @@ func decodeURL(f document.Field) (probe.Spec, error) {
 	return spec, nil
 }
 
-// decodeHeaders takes a map, or a list of "Name: value" or of name and value fields.
-func decodeHeaders(f document.Field) ([]probe.Header, error) {
-	var headers []probe.Header
-	add := func(line int, name, value string) error {
-		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
-		if !httpguts.ValidHeaderFieldName(name) {
-			return document.Errorf(line, "headers: %q is not a header name", name)
-		}
-		if !httpguts.ValidHeaderFieldValue(value) {
-			return document.Errorf(line, "headers: the value of %s holds a line break or control character", name)
-		}
-		headers = append(headers, probe.Header{Name: name, Value: value})
-		return nil
+// decodeEnv takes a list of name and value fields, as in Kubernetes, or a map.
+func decodeEnv(f document.Field) (env []corev1.EnvVar, err error) {
+	if f.Value.Kind == document.Map {
+		err = f.Fields(nil, func(f document.Field) error {
+			value, err := f.Verbatim()
+			env = append(env, corev1.EnvVar{Name: f.Key, Value: value})
+			return err
+		})
+		return env, err
 	}
-	addField := func(f document.Field) error {
-		value, err := f.Word()
-		return cmp.Or(err, add(f.Line, f.Key, value))
-	}
-	if f.Value.Kind != document.List {
-		err := f.Fields(nil, addField)
-		return headers, err
-	}
-	err := f.Items(func(item document.Field) error {
-		if item.Value.Has("name") || len(item.Value.Fields) > 1 {
-			h, err := manifest.DecodeHeader(item)
-			return cmp.Or(err, add(item.Line, h.Name, h.Value))
+	err = f.Items(func(item document.Field) error {
+		var v corev1.EnvVar
+		err := item.Fields([]string{"name", "value"}, func(f document.Field) (err error) {
+			if f.Key == "name" {
+				v.Name, err = f.Word()
+			} else {
+				v.Value, err = f.Verbatim()
+			}
+			return err
+		})
+		if env = append(env, v); err == nil && v.Name == "" {
+			return item.Errorf("a variable needs a name")
 		}
-		if item.Value.Kind == document.Map {
-			return item.Fields(nil, addField)
-		}
-		text, err := item.Word()
-		name, value, ok := strings.Cut(text, ":")
-		if !ok {
-			return item.Errorf(`expected "Name: value"`)
-		}
-		return cmp.Or(err, add(item.Line, name, value))
+		return err
 	})
-	return headers, err
+	return env, err
 }
 
 var exclusive = [][2]string{
@@ -175,8 +190,8 @@ func (e *entry) spec(n *document.Node, host string) (probe.Spec, error) {
 	if err != nil {
 		return spec, err
 	}
-	if len(e.headers) > 0 && spec.Protocol != probe.HTTP {
-		return spec, document.Errorf(n.Get("headers").Line, "headers: only an HTTP probe sends them")
+	if err := e.extend(&spec, n); err != nil {
+		return spec, err
 	}
 	if spec.Protocol != probe.Exec {
 		if spec.Host = manifest.Unbracket(cmp.Or(spec.Host, e.host, host)); spec.Host == "" {
@@ -186,12 +201,43 @@ func (e *entry) spec(n *document.Node, host string) (probe.Spec, error) {
 		}
 	}
 	spec.Name, spec.Group, spec.Labels, spec.Close = e.name, e.group, e.labels, e.closeMode
-	spec.Headers = append(spec.Headers, e.headers...)
 	spec.Period = cmp.Or(e.period, spec.Period)
 	spec.Timeout = cmp.Or(e.timeout, spec.Timeout)
 	spec.InitialDelay = cmp.Or(e.initialDelay, spec.InitialDelay)
 	spec = spec.WithDefaults()
 	return spec, spec.Validate()
+}
+
+// extend adds the fields that suit only some protocols.
+func (e *entry) extend(spec *probe.Spec, n *document.Node) (err error) {
+	expects := len(e.expect.Statuses) > 0 || e.expect.Body != ""
+	http := spec.Protocol == probe.HTTP
+	switch {
+	case len(e.headers) > 0 && !http:
+		return misplaced(n, "headers", "only an HTTP probe sends them")
+	case expects && !http:
+		return misplaced(n, "expect", "only an HTTP probe has a status and a body")
+	case e.expect.FailOnBrokenBody && !http:
+		return misplaced(n, "onBrokenBody", "only an HTTP probe has a body")
+	case len(e.env) > 0 && spec.Protocol != probe.Exec:
+		return misplaced(n, "env", "only an exec probe has variables")
+	case n.Get("tls").Kind != document.Null && spec.TLS == nil:
+		return misplaced(n, "tls", "the probe is plaintext; use https://, grpcs://, scheme: HTTPS or mode: TLS")
+	}
+	spec.Headers = append(spec.Headers, e.headers...)
+	if spec.TLS != nil {
+		spec.TLS = new(e.tls)
+	}
+	if expects || e.expect.FailOnBrokenBody {
+		spec.Expect = new(e.expect)
+	}
+	spec.Command, err = manifest.Expand(spec.Command, e.env)
+	return err
+}
+
+func misplaced(n *document.Node, key, why string) error {
+	i := slices.IndexFunc(n.Fields, func(f document.Field) bool { return f.Key == key })
+	return n.Fields[i].Errorf("%s", why)
 }
 
 // action gives a spec with the destination and the Kubernetes fields.

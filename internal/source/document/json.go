@@ -1,0 +1,54 @@
+package document
+
+import (
+	"bytes"
+	"encoding/json"
+	"iter"
+)
+
+// splitJSON cuts apart JSON values that follow each other with no separator, as jq prints them.
+func splitJSON(docs iter.Seq[span]) iter.Seq[span] {
+	return func(yield func(span) bool) {
+		for doc := range docs {
+			cut := false
+			for end := nextJSON(doc.text); end > 0; end = nextJSON(doc.text) {
+				if !yield(span{joinSurrogates(doc.text[:end]), doc.offset}) {
+					return
+				}
+				doc, cut = span{doc.text[end:], doc.offset + bytes.Count(doc.text[:end], newline)}, true
+			}
+			if cut {
+				doc.text = joinSurrogates(doc.text)
+			}
+			if !yield(doc) {
+				return
+			}
+		}
+	}
+}
+
+// nextJSON gives the start of an object or list that follows a whole one in JSON, or 0.
+func nextJSON(text []byte) int {
+	opens := func(i int) bool { return i < len(text) && (text[i] == '{' || text[i] == '[') }
+	start, depth := skipBlank(text, 0), 0
+	if !opens(start) {
+		return 0
+	}
+	for i := start; i < len(text); i++ {
+		switch text[i] {
+		case '"':
+			i = quoteEnd(text, i)
+		case '{', '[':
+			depth++
+		case '}', ']':
+			if depth--; depth > 0 {
+				continue
+			}
+			if next := skipBlank(text, i+1); opens(next) && json.Valid(text[start:i+1]) {
+				return next
+			}
+			return 0
+		}
+	}
+	return 0
+}
