@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # Installs what the tests, the linters and `make generate` need.
-# It installs only what is missing, and starts no service. Arguments add to that:
+# It installs only what is missing, and starts no service. If there is micromamba, it also puts
+# etcd, kube-apiserver, kubectl and helm in NOLINGER_TOOLS (default ~/.cache/nolinger/tools).
+# Arguments add to that:
 #
 #   go  Go itself, into GO_HOME (default /usr/local/go), unless it is there or on the PATH
 #   vm  QEMU and the rest of what `make test-vm` needs
@@ -27,6 +29,8 @@ vm_needs=(
   "mkfs.ext4 e2fsprogs"
   "depmod kmod"
 )
+conda_packages=(kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd kubernetes-helm)
+tools=${NOLINGER_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/nolinger/tools}
 go_version=1.26.8
 go_home=${GO_HOME:-/usr/local/go}
 
@@ -92,6 +96,19 @@ provide_packages() {
   ((${#missing[@]} == 0)) || give_up "this release does not have everything"
 }
 
+# Debian has no kube-apiserver. Without these programs, the tests that need them say so.
+provide_control_plane() {
+  local program
+  command -v micromamba >/dev/null || return 0
+  for program in etcd kube-apiserver kubectl helm; do
+    [[ -x $tools/bin/$program ]] && continue
+    echo "provision: installing ${conda_packages[*]} in $tools" >&2
+    micromamba create -y -q -p "$tools" --override-channels -c conda-forge "${conda_packages[@]}" ||
+      echo "provision: going on without a control plane to test against" >&2
+    return 0
+  done
+}
+
 # Debian's Go is too old to build nolinger, but it can fetch a newer one, which
 # is published as a module, and check it against Go's checksum database.
 install_go() (
@@ -132,6 +149,7 @@ for extra in "$@"; do
   esac
 done
 provide_packages
+provide_control_plane
 if $wants_go && ! command -v go >/dev/null && [[ ! -x $go_home/bin/go ]]; then
   install_go
 fi
