@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"strings"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -53,6 +54,10 @@ func read(data []byte, pieceSize int, visit func(*Node) error) error {
 		}
 		if root.Kind == Null {
 			continue
+		}
+		// YAML takes such a comment and the compact JSON after it for one long word.
+		if strings.HasPrefix(root.Text, "//") || strings.HasPrefix(root.Text, "/*") {
+			return Errorf(root.Line, foreignComment)
 		}
 		if err := visit(root); err != nil {
 			return err

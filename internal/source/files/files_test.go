@@ -159,6 +159,7 @@ func TestErrorsNameLineAndCause(t *testing.T) {
 		{"```yaml\n" + one("a"), 1, "code fence"},
 		{"{\n// note\n\"probes\": []}", 2, "kind of comment"},
 		{"// note\n{\n\"probes\": []}", 1, "kind of comment"},
+		{"// note\n{\"probes\":[]}", 1, "kind of comment"},
 		{own + "name: caf\xe9", 3, "not UTF-8"},
 		{one("a") + "---\n" + one("a"), 5, `duplicate name "a", first used at line 2`},
 		{"probes:\n- name: a", 2, "needs a url"},
