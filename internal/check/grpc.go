@@ -73,7 +73,10 @@ func connectGRPC(ctx context.Context, spec *probe.Spec, security credentials.Tra
 	schedule := backoff.DefaultConfig
 	for pause := schedule.BaseDelay; ; pause = min(time.Duration(float64(pause)*schedule.Multiplier), schedule.MaxDelay) {
 		conn, err := dialGRPC(ctx, spec, security, dials)
-		if err == nil || time.Until(deadline) <= pause || dials.nodeFailed() {
+		// The kubelet verifies nothing, so a certificate that we reject need not wait.
+		seen, _ := dials.wire.seen()
+		_, rejected := errors.AsType[*tls.CertificateVerificationError](seen.handshakeErr)
+		if err == nil || rejected || time.Until(deadline) <= pause || dials.nodeFailed() {
 			return conn, err
 		}
 		dials.wire.trace.line("*", fmt.Sprintf("not connected; dialling again in %v, as the kubelet would", pause))

@@ -42,7 +42,7 @@ func fastVerdict(data []byte, piece int, end error) (outcome probe.Outcome, deci
 		case socket.ReadMore:
 		}
 	}
-	return judgeReply(parsed, socket.Report{Connected: true, Err: end}).Outcome, true
+	return judgeReply(parsed, nil, socket.Report{Connected: true, Err: end}).Outcome, true
 }
 
 var usualReplies = []string{

@@ -17,13 +17,16 @@ const (
 )
 
 func (p *Prober) get(ctx context.Context, address string, spec *probe.Spec) Verdict {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, targetURL(address, spec.Path), nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, targetURL(address, spec), nil)
 	if err != nil {
 		return Verdict{probe.Unknown, err.Error()}
 	}
 	request.Header = requestHeader(spec.Headers)
 	request.Host = request.Header.Get("Host")
 	client := http.Client{Transport: p.transport, CheckRedirect: stayOnHost}
+	if spec.H2C {
+		client.Transport = p.h2c
+	}
 	response, err := client.Do(request)
 	if err != nil {
 		return Verdict{probe.Failure, err.Error()}
@@ -42,12 +45,15 @@ func (p *Prober) get(ctx context.Context, address string, spec *probe.Spec) Verd
 	}
 }
 
-func targetURL(address, path string) string {
-	target, err := url.Parse(path)
+func targetURL(address string, spec *probe.Spec) string {
+	target, err := url.Parse(spec.Path)
 	if err != nil {
-		target = &url.URL{Path: path}
+		target = &url.URL{Path: spec.Path}
 	}
 	target.Scheme, target.Host = "http", address
+	if spec.TLS != nil {
+		target.Scheme = "https"
+	}
 	return target.String()
 }
 
