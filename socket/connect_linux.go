@@ -27,6 +27,7 @@ type exchange struct {
 	closing bool
 
 	first, hedge *rawSocket // while connecting
+	syn          [2]synLeg  // in their place, if it is half open
 	mayHedge     bool
 	winner       *rawSocket // while talking
 	sent         int
@@ -58,8 +59,18 @@ func (l *Loop) start(x *exchange) {
 	x.startedAt = time.Now()
 	x.wakeAt = x.Deadline
 	var err error
-	if x.first, err = l.launch(x, false, x.startedAt); err == nil && x.first.lease.reused {
-		x.mayHedge = true
+	switch {
+	case l.isStopped:
+		err = net.ErrClosed
+	case !x.Destination.IsValid():
+		err = os.NewSyscallError("connect", unix.EDESTADDRREQ)
+	case x.Close == HalfOpen:
+		err, x.mayHedge = l.launchSYN(x, false, x.startedAt), true
+	default:
+		x.first, err = l.launch(x, false, x.startedAt)
+		x.mayHedge = err == nil && x.first.lease.reused
+	}
+	if x.mayHedge {
 		x.wakeAt = x.startedAt.Add(min(hedgeDelay, x.Deadline.Sub(x.startedAt)/4))
 	}
 	heap.Push(&l.active, x)
@@ -70,12 +81,6 @@ func (l *Loop) start(x *exchange) {
 
 // launch sends a SYN from the first port that will take it.
 func (l *Loop) launch(x *exchange, hedge bool, now time.Time) (*rawSocket, error) {
-	if l.isStopped {
-		return nil, net.ErrClosed
-	}
-	if !x.Destination.IsValid() {
-		return nil, os.NewSyscallError("connect", unix.EDESTADDRREQ)
-	}
 	ports := l.dialer.ports
 	for {
 		var port lease
@@ -195,11 +200,15 @@ func (l *Loop) abandon(s *rawSocket, how ending) (untracked bool) {
 	} else {
 		l.pool.discard(s)
 	}
-	found, err := l.dialer.forget(source, destination)
+	return l.dialer.forgetAndRelease(l.dialer.ports, port, source, destination, how)
+}
+
+func (d *Dialer) forgetAndRelease(ports *portTable, port lease, source, destination netip.AddrPort, how ending) (untracked bool) {
+	found, err := d.forget(source, destination)
 	if err != nil {
 		how = endStale
 	}
-	l.dialer.ports.release(port, how, time.Now())
+	ports.release(port, how, time.Now())
 	return err == nil && !found
 }
 
@@ -207,6 +216,8 @@ func (l *Loop) abandon(s *rawSocket, how ending) (untracked bool) {
 func (l *Loop) expire(now time.Time) {
 	for len(l.active) > 0 && !l.active[0].wakeAt.After(now) {
 		switch x := l.active[0]; {
+		case x.Deadline.After(now) && x.Close == HalfOpen:
+			l.resendSYN(x, now)
 		case x.Deadline.After(now) && x.mayHedge:
 			l.launchHedge(x, now)
 		case x.Deadline.After(now):

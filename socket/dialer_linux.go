@@ -15,11 +15,12 @@ const noDeadline = 24 * time.Hour
 
 // A Dialer owns a block of source ports. It is safe for concurrent use.
 type Dialer struct {
-	ports  *portTable // nil if the kernel picks
-	forget func(source, destination netip.AddrPort) (bool, error)
-	names  nameCache
-	loop   *Loop // makes the connections that are handed to callers
-	close  func() error
+	ports    *portTable // nil if the kernel picks
+	synPorts *portTable // the same table, unless the kernel picks
+	forget   func(source, destination netip.AddrPort) (bool, error)
+	names    nameCache
+	loop     *Loop // makes the connections that are handed to callers
+	close    func() error
 }
 
 // NewDialer returns a dialer, which the caller must close.
@@ -32,16 +33,16 @@ func NewDialer(options Options) (*Dialer, error) {
 	if d.forget == nil {
 		d.forget = func(_, _ netip.AddrPort) (bool, error) { return false, errors.ErrUnsupported }
 	}
+	block, ephemeral := options.SourcePorts, ephemeralRange()
+	if block == (PortRange{}) {
+		block = defaultBlock(ephemeral)
+	} else if err := block.validate(); err != nil {
+		return nil, err
+	}
+	d.synPorts = newPortTable(block, options.PortRest, time.Now())
 	var held []int
 	if !options.KernelPorts {
-		block, ephemeral := options.SourcePorts, ephemeralRange()
-		if block == (PortRange{}) {
-			block = defaultBlock(ephemeral)
-		} else if err := block.validate(); err != nil {
-			return nil, err
-		}
-		d.ports = newPortTable(block, options.PortRest, time.Now())
-		held = holdPorts(block, ephemeral)
+		d.ports, held = d.synPorts, holdPorts(block, ephemeral)
 	}
 	var err error
 	if d.loop, err = d.NewLoop(); err != nil {

@@ -21,6 +21,7 @@ type Loop struct {
 	armedAt time.Time
 
 	pool      socketPool
+	syn       synState
 	polls     uint64
 	events    [128]unix.EpollEvent
 	active    exchangeHeap
@@ -85,7 +86,7 @@ func (l *Loop) Run(ctx context.Context, tick func(now time.Time) time.Time) erro
 		if len(l.active) > 0 {
 			next = earliest(next, l.active[0].wakeAt)
 		}
-		if l.isStopped || !next.After(now) {
+		if idle := next.After(now); l.flushSYNs(idle, now) || !idle || l.isStopped {
 			continue
 		}
 		if err := l.arm(next); err != nil {
@@ -136,7 +137,7 @@ func (l *Loop) poll() (found bool) {
 		for _, event := range events {
 			switch s := l.pool.byFD[event.Fd]; {
 			case s == nil:
-				l.runPosted()
+				l.handleOther(event)
 			case s.exchange == nil || s.poll == l.polls:
 				continue // the echo of a reset
 			default:
@@ -148,6 +149,17 @@ func (l *Loop) poll() (found bool) {
 			return found
 		}
 	}
+}
+
+// handleOther takes an event of a raw socket, the timer or the wake-up.
+func (l *Loop) handleOther(event unix.EpollEvent) {
+	for _, s := range l.syn.sockets {
+		if s != nil && s.fd == int(event.Fd) {
+			l.readAnswers(s, event.Events)
+			return
+		}
+	}
+	l.runPosted()
 }
 
 func (l *Loop) runPosted() {
@@ -164,6 +176,7 @@ func (l *Loop) runPosted() {
 func (l *Loop) trim(now time.Time) time.Time {
 	if !now.Before(l.trimAt) {
 		l.pool.trim(false)
+		l.trimSYN(false)
 		l.buffers, l.spare = nil, nil
 		l.trimAt = now.Add(trimInterval)
 	}
@@ -181,6 +194,7 @@ func (l *Loop) stop() {
 		l.finish(l.active[0], net.ErrClosed)
 	}
 	l.pool.trim(true)
+	l.trimSYN(true)
 	_ = l.file.Close() // nothing is buffered in an epoll set
 }
 

@@ -160,7 +160,7 @@ func (d *Dialer) dialBothFamilies(ctx context.Context, primaries, fallbacks []ne
 	if fallback.Err != nil {
 		return primary
 	}
-	if primary.Err == nil {
+	if primary.Conn != nil {
 		_ = primary.Conn.Close() // both connected at once, and either will do
 	}
 	return fallback

@@ -12,6 +12,9 @@ import (
 // ErrNoPorts means that no source port was free for a destination.
 var ErrNoPorts = errors.New("no free source port")
 
+// ErrNoRawSockets means that [HalfOpen] was asked of a process without the privilege.
+var ErrNoRawSockets = errors.New("SYN probes need CAP_NET_RAW; a TCP probe with close: silent sends the same packets without it")
+
 // Options configure a [Dialer]. The zero value is the tuned path.
 type Options struct {
 	// SourcePorts is the block that all source ports come from. The zero value
@@ -52,6 +55,10 @@ const (
 	Silent
 	// Graceful ends with a FIN, and leaves at most one TIME_WAIT socket a port.
 	Graceful
+	// HalfOpen sends what Silent does, but from a raw socket and for less CPU.
+	// There is never a connection to use. It needs CAP_NET_RAW, and always takes
+	// its ports from a block.
+	HalfOpen
 )
 
 // PortRange is an inclusive range of ports.

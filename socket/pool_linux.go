@@ -87,8 +87,7 @@ func (p *socketPool) put(s *rawSocket) {
 
 // detach gives up the socket; its descriptor is now the caller's.
 func (p *socketPool) detach(s *rawSocket) int {
-	// Closing alone would leave it in the set while a forked child holds a copy.
-	_ = unix.EpollCtl(p.epoll, unix.EPOLL_CTL_DEL, s.fd, nil) // cannot fail for a member
+	unwatch(p.epoll, s.fd)
 	delete(p.byFD, int32(s.fd))
 	return s.fd
 }
@@ -118,4 +117,9 @@ func (p *socketPool) trim(all bool) {
 func watch(epoll, fd int, events uint32) error {
 	event := unix.EpollEvent{Events: events | unix.EPOLLET, Fd: int32(fd)}
 	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(epoll, unix.EPOLL_CTL_ADD, fd, &event))
+}
+
+// unwatch is needed before a close, which alone would leave fd in the set while a forked child holds a copy.
+func unwatch(epoll, fd int) {
+	_ = unix.EpollCtl(epoll, unix.EPOLL_CTL_DEL, fd, nil) // cannot fail for a member
 }

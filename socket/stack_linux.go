@@ -3,6 +3,7 @@ package socket
 import (
 	"errors"
 	"net/netip"
+	"os"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -38,15 +39,24 @@ func canUse(family int, local unix.Sockaddr) bool {
 	return local == nil || unix.Bind(fd, local) == nil
 }
 
-// hasSourceAddress tells a connect's two causes of EADDRNOTAVAIL apart: no free
-// port, or no address to send from. Connecting a UDP socket sends nothing.
-func hasSourceAddress(destination netip.AddrPort) bool {
+// sourceAddress is where the kernel would send from. Connecting a UDP socket sends nothing.
+func sourceAddress(destination netip.AddrPort) (netip.Addr, error) {
 	fd, err := unix.Socket(familyOf(destination.Addr()), unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return true
+		return netip.Addr{}, os.NewSyscallError("socket", err)
 	}
 	defer closeAll(fd)
-	return !errors.Is(connect(fd, destination), unix.EADDRNOTAVAIL)
+	if err := connect(fd, destination); err != nil {
+		return netip.Addr{}, os.NewSyscallError("connect", err)
+	}
+	return localAddress(fd).Addr(), nil
+}
+
+// hasSourceAddress tells a connect's two causes of EADDRNOTAVAIL apart: no free
+// port, or no address to send from. UDP has ports of its own.
+func hasSourceAddress(destination netip.AddrPort) bool {
+	_, err := sourceAddress(destination)
+	return !errors.Is(err, unix.EADDRNOTAVAIL)
 }
 
 // descriptorShortage returns the error of opening a socket if there is no descriptor for one.

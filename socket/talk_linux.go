@@ -108,7 +108,7 @@ func (l *Loop) finish(x *exchange, err error) {
 	heap.Remove(&l.active, x.heapIndex)
 	now := time.Now()
 	x.report.Err, x.report.Destination = err, x.Destination
-	if x.report.Connected {
+	if x.report.Connected && x.Close != HalfOpen {
 		x.report.Response = now.Sub(x.startedAt) - x.report.Connect
 	}
 	timedOut := errors.Is(err, os.ErrDeadlineExceeded)
@@ -116,6 +116,11 @@ func (l *Loop) finish(x *exchange, err error) {
 		if leg != nil {
 			x.report.SYNsResent += retransmissions(leg.fd)
 			x.report.Untracked = l.abandon(leg, endForgotten) || x.report.Untracked
+		}
+	}
+	for i := range x.syn {
+		if leg := &x.syn[i]; leg.exchange != nil {
+			x.report.Untracked = l.abandonSYN(leg, endForgotten) || x.report.Untracked
 		}
 	}
 	x.report.Untracked = x.report.Untracked && timedOut

@@ -1,0 +1,84 @@
+package socket
+
+import (
+	"errors"
+	"net/netip"
+	"os"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/nolinger/nolinger/internal/testlab"
+)
+
+func TestSYNTellsOpenRefusedAndUnansweredApart(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	lab, r := testlab.NewPair(t), newRig(t, Options{})
+	accepted := echo(lab.Target.Listen(t, ":80"))
+	lab.Target.Nft(t, "table inet f { chain in { type filter hook input priority 0; tcp dport 82 drop; tcp dport 83 reject; }; }")
+	lab.Prober.Nft(t, "table inet f { chain out { type filter hook output priority 0; tcp dport 84 drop; tcp dport 85 reject; }; }")
+	for _, addr := range []netip.Addr{target4.Addr(), target6.Addr()} {
+		for range 200 {
+			if report := r.mustPass(t, Plan{Destination: netip.AddrPortFrom(addr, 80), Close: HalfOpen}); report.Connect <= 0 {
+				t.Fatalf("%+v", report)
+			}
+		}
+		for port, want := range map[uint16]error{
+			81: syscall.ECONNREFUSED, 82: os.ErrDeadlineExceeded, 83: syscall.ECONNREFUSED, 84: os.ErrDeadlineExceeded, 85: syscall.ECONNREFUSED,
+		} {
+			if report := r.run(Plan{Destination: netip.AddrPortFrom(addr, port), Close: HalfOpen}, time.Second); !errors.Is(report.Err, want) {
+				t.Errorf("port %d of %v: %+v, want %v", port, addr, report, want)
+			}
+		}
+	}
+	if report := r.run(Plan{Destination: netip.MustParseAddrPort("198.18.200.1:80"), Close: HalfOpen}, time.Second); !errors.Is(report.Err, syscall.ENETUNREACH) {
+		t.Errorf("with no route: %+v", report)
+	}
+	halfOpen, entries := lab.Target.Sockets(t, "state", "connected"), lab.Prober.Conntrack(t, "-p", "tcp", "--dport", "80")
+	if len(halfOpen) > 0 || len(accepted) > 0 || len(entries) < 2 || len(entries) > 4 {
+		t.Errorf("left on the target: %v; accepted: %d; entries: %v", halfOpen, len(accepted), entries)
+	}
+}
+
+func TestLostSYNIsSentAgain(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	lab, r := testlab.NewPair(t), newRig(t, Options{KernelPorts: true})
+	lab.Target.Listen(t, ":80")
+	lab.Target.Nft(t, "table inet f { chain in { type filter hook input priority 0; tcp dport 80 tcp flags == syn numgen inc mod 3 < 2 drop; }; }")
+	for _, target := range []netip.AddrPort{target4, target6} {
+		if report := r.mustPass(t, Plan{Destination: target, Close: HalfOpen}); !report.Retried || report.SYNsResent != 2 {
+			t.Errorf("%+v", report)
+		}
+	}
+}
+
+func TestAnswerToAnotherSYNIsIgnored(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	lab, r := testlab.NewPair(t), newRig(t, Options{})
+	lab.Target.Listen(t, ":80")
+	lab.Target.Nft(t, "table inet f { chain out { type filter hook output priority 0; tcp sport 80 tcp ackseq set 12345; }; }")
+	answers := lab.Prober.Count(t, "input", "tcp sport 80")
+	if report := r.run(Plan{Destination: target4, Close: HalfOpen}, time.Second); !errors.Is(report.Err, os.ErrDeadlineExceeded) || answers.Packets(t) == 0 {
+		t.Errorf("%+v after %d answers", report, answers.Packets(t))
+	}
+}
+
+func FuzzSegment(f *testing.F) {
+	f.Add(append([]byte{0x45, 19: 0}, 0, 80, 0xee, 0x48, 0, 0, 0, 0, 0, 0, 0, 8, 0x50, flagSYN|flagACK), []byte{111, 0, 0, 0, 2, 3})
+	f.Fuzz(func(t *testing.T, data, extendedError []byte) {
+		for _, peer := range []netip.Addr{target4.Addr(), target6.Addr()} {
+			if a, ok := parseAnswer(data, peer); ok && (len(data) < 14 || a.peer.Addr() != peer) {
+				t.Errorf("%x gave %+v", data, a)
+			}
+			if a, ok := parseQuotedSYN(data, extendedError, peer); ok && a.errno == 0 {
+				t.Errorf("the ICMP error %x passed for a SYN-ACK", extendedError)
+			}
+		}
+	})
+}
