@@ -56,6 +56,7 @@ func (d *Daemon) Apply(source string, specs []probe.Spec) error {
 				delete(c.byName, e.spec.Name)
 			}
 			e.shard.remove(e)
+			e.shard.rate -= e.rate()
 			c.sorted = nil
 		}
 	}
@@ -64,7 +65,7 @@ func (d *Daemon) Apply(source string, specs []probe.Spec) error {
 	}
 	if len(added) > 0 {
 		c.sorted = nil
-		d.shards[0].add(added)
+		d.place(added)
 	}
 	return errors.Join(errs...)
 }

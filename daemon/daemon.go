@@ -83,12 +83,17 @@ func New(options Options) (*Daemon, error) {
 	d.checker = check.New(d.dialer)
 	d.guard = newGuard(d.node, options, d.dialer.SetCaution, d.events.publish)
 	d.guard.look(time.Now())
-	loop, err := d.dialer.NewLoop()
-	if err != nil {
-		return nil, errors.Join(err, d.release())
+	for range shardCount() {
+		loop, err := d.dialer.NewLoop()
+		if err != nil {
+			// Running is what releases the parts that exist.
+			ended, end := context.WithCancel(context.Background())
+			end()
+			return nil, errors.Join(err, d.Run(ended))
+		}
+		d.loops = append(d.loops, loop)
+		d.shards = append(d.shards, d.newShard(loop))
 	}
-	d.loops = append(d.loops, loop)
-	d.shards = append(d.shards, d.newShard(loop))
 	return d, nil
 }
 

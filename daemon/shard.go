@@ -23,6 +23,8 @@ type shard struct {
 	publish    func(Event)
 	wake       func()
 	stopping   <-chan struct{}
+	// rate is the runs a second of its probes, and belongs to the catalog.
+	rate float64
 
 	mu     sync.Mutex
 	queue  queue

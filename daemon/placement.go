@@ -1,0 +1,68 @@
+package daemon
+
+import (
+	"cmp"
+	"runtime"
+	"slices"
+)
+
+const (
+	// shardRate is the probes a second from which another core is taken; it is about half of what one holds.
+	shardRate = 12_000
+	maxShards = 16
+)
+
+// shardCount follows GOMAXPROCS, which Go derives from the CPU affinity and the cgroup's limit.
+func shardCount() int { return min(runtime.GOMAXPROCS(0), maxShards) }
+
+// rate is an entry's runs a second.
+func (e *entry) rate() float64 {
+	if e.spec.Inactive != "" {
+		return 0
+	}
+	return 1 / e.spec.Period.Seconds()
+}
+
+// place schedules new entries on as few shards as their rate needs, since each
+// shard wakes by itself. Running entries stay where they are, and a group stays
+// together. The caller holds the catalog's lock.
+func (d *Daemon) place(entries []*entry) {
+	var total float64
+	for _, s := range d.shards {
+		total += s.rate
+	}
+	for _, e := range entries {
+		total += e.rate()
+	}
+	needed := d.shards[:min(int(total/shardRate)+1, len(d.shards))]
+	placed, groups := make(map[*shard][]*entry), make(map[string]*shard)
+	for _, e := range entries {
+		s := cmp.Or(groups[e.spec.Group], d.shardOf(e.spec.Group))
+		if s == nil {
+			s = slices.MinFunc(needed, func(a, b *shard) int { return cmp.Compare(a.rate, b.rate) })
+		}
+		if e.spec.Group != "" {
+			groups[e.spec.Group] = s
+		}
+		s.rate += e.rate()
+		placed[s] = append(placed[s], e)
+	}
+	for s, own := range placed {
+		s.add(own)
+	}
+}
+
+func (d *Daemon) shardOf(group string) *shard {
+	if group == "" {
+		return nil
+	}
+	for _, s := range d.shards {
+		s.mu.Lock()
+		found := s.groups[group] != nil
+		s.mu.Unlock()
+		if found {
+			return s
+		}
+	}
+	return nil
+}
