@@ -63,9 +63,11 @@ func TestVerdictsOnNginxAreTheKubelets(t *testing.T) {
 	var specs []*probe.Spec
 	for port := uint16(80); port <= 84; port++ { // The last is closed.
 		for _, scheme := range schemes[:3] {
-			for _, path := range []string{"/", "/fail", "/moved", "/away", "/loop", "/drop"} {
+			for _, path := range []string{"/", "/fail", "/moved", "/away", "/loop"} {
 				specs = append(specs, specOf(scheme, at(port), path))
 			}
+			// Over HTTP/2 this is a stream error, which net/http retries until the deadline.
+			specs = append(specs, doomed(specOf(scheme, at(port), "/drop")))
 		}
 		specs = append(specs, doomed(specOf("grpc", at(port), "")), doomed(specOf("grpcs", at(port), "")))
 	}

@@ -134,7 +134,7 @@ func repeater(t *testing.T, traced context.Context, spec *probe.Spec) func() Att
 	must(t, err)
 	stopped := make(chan error)
 	go func() { stopped <- loop.Run(t.Context(), nil) }()
-	t.Cleanup(func() { <-stopped })
+	t.Cleanup(func() { must(t, <-stopped) })
 	attempts := make(chan Attempt, 1)
 	k := checker.Prepare(spec, loop, func(a Attempt) { attempts <- a })
 	k.TraceTo(traced)
