@@ -1,11 +1,12 @@
 GO            ?= go
 TESTFLAGS     ?=
 VMFLAGS       ?=
+BENCHFLAGS    ?=
 HOLD          ?= 70s
 LINT_VERSION  := v2.15.0
 GOLANGCI_LINT ?= bin/golangci-lint
 
-.PHONY: build demo test test-vm footprint lint generate provision
+.PHONY: build demo test test-vm bench footprint lint generate provision
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/nolinger ./cmd/nolinger
@@ -22,6 +23,11 @@ test: provision
 test-vm:
 	@scripts/provision.sh vm
 	GO="$(GO)" test/vm/run.sh $(VMFLAGS)
+
+# CPU per probe beside other probers. Needs root, two cores and an idle machine.
+bench:
+	@scripts/provision.sh bench || echo "Going on: whatever needs a missing program will say so." >&2
+	$(GO) test ./test/peers -run='^$$' -bench=. -benchtime=1x -timeout=0 $(BENCHFLAGS)
 
 # Full-size runs against nginx. Needs root and an idle machine.
 footprint: provision

@@ -4,8 +4,9 @@
 # etcd, kube-apiserver, kubectl and helm in NOLINGER_TOOLS (default ~/.cache/nolinger/tools).
 # Arguments add to that:
 #
-#   go  Go itself, into GO_HOME (default /usr/local/go), unless it is there or on the PATH
-#   vm  QEMU and the rest of what `make test-vm` needs
+#   go     Go itself, into GO_HOME (default /usr/local/go), unless it is there or on the PATH
+#   vm     QEMU and the rest of what `make test-vm` needs
+#   bench  The probers that `make bench` compares with
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -28,6 +29,11 @@ vm_needs=(
   "qemu-system-x86_64 qemu-system-x86"
   "mkfs.ext4 e2fsprogs"
   "depmod kmod"
+)
+bench_needs=(
+  "haproxy haproxy"
+  "prometheus-blackbox-exporter prometheus-blackbox-exporter"
+  "taskset util-linux"
 )
 conda_packages=(kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd kubernetes-helm)
 tools=${NOLINGER_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/nolinger/tools}
@@ -80,9 +86,13 @@ install_packages() {
   forbid_services
   as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=120 "${available[@]}"
-  if [[ " ${available[*]} " == *" nginx-light "* && -d /run/systemd/system ]]; then
-    as_root systemctl disable nginx # Or it would take port 80 at the next boot.
-  fi
+  [[ -d /run/systemd/system ]] || return 0
+  # Or they would take their ports at the next boot.
+  for package in "${available[@]}"; do
+    case $package in
+    nginx-light | haproxy | prometheus-blackbox-exporter) as_root systemctl disable "${package%-light}" ;;
+    esac
+  done
 }
 
 provide_packages() {
@@ -142,8 +152,9 @@ for extra in "$@"; do
     needs+=("/etc/ssl/certs/ca-certificates.crt ca-certificates")
     ;;
   vm) needs+=("${vm_needs[@]}") ;;
+  bench) needs+=("${bench_needs[@]}") ;;
   *)
-    echo "usage: $0 [go] [vm]" >&2
+    echo "usage: $0 [go] [vm] [bench]" >&2
     exit 2
     ;;
   esac

@@ -1,0 +1,109 @@
+package peers
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+)
+
+const ours = "nolinger"
+
+var (
+	proberNames = map[string]string{ours: ours, "haproxy": "HAProxy", "kubelet": "the kubelet's way", "blackbox": "blackbox_exporter"}
+	modeNames   = map[mode]string{silent: "TCP, silent", fullTCP: "TCP", httpGet: "HTTP", synOnly: "SYN"}
+)
+
+type contender struct {
+	id    string
+	start starter
+	load
+}
+
+type entry struct {
+	id   string
+	mode mode
+}
+
+// comparisons pair a mode of nolinger's with a peer. The limit is the highest ratio allowed.
+var comparisons = []struct {
+	mode  mode
+	peer  entry
+	limit float64
+}{
+	{silent, entry{"haproxy", silent}, 0.85},
+	{fullTCP, entry{"haproxy", silent}, 1.1},
+	{httpGet, entry{"haproxy", httpGet}, 0.85},
+	{synOnly, entry{"haproxy", silent}, 0.5},
+	{fullTCP, entry{"kubelet", fullTCP}, 0.5},
+	{httpGet, entry{"kubelet", httpGet}, 0.5},
+	{fullTCP, entry{"blackbox", fullTCP}, noTarget},
+	{httpGet, entry{"blackbox", httpGet}, noTarget},
+}
+
+// lineUp lists the contenders of the chosen rows, with rivals close together.
+func (s *session) lineUp() []contender {
+	standard := func(m mode) load { return load{m, 1000, 200 * time.Millisecond} }
+	// One core of blackbox_exporter is far short of the standard rate.
+	gentle := func(m mode) load { return load{m, 500, time.Second} }
+	return slices.DeleteFunc([]contender{
+		{ours, s.startNolinger, standard(synOnly)},
+		{ours, s.startNolinger, standard(silent)},
+		{"haproxy", s.startHAProxy, standard(silent)},
+		{ours, s.startNolinger, standard(fullTCP)},
+		{"kubelet", s.startKubeletWay, standard(fullTCP)},
+		{"blackbox", s.startBlackbox, gentle(fullTCP)},
+		{"haproxy", s.startHAProxy, standard(httpGet)},
+		{ours, s.startNolinger, standard(httpGet)},
+		{"kubelet", s.startKubeletWay, standard(httpGet)},
+		{"blackbox", s.startBlackbox, gentle(httpGet)},
+	}, func(c contender) bool { return !chosen(entry{c.id, c.mode}) })
+}
+
+func chosen(e entry) bool {
+	if e.id == ours {
+		return listed(*rows, string(e.mode))
+	}
+	for _, c := range comparisons {
+		if c.peer == e && listed(*rows, string(c.mode)) {
+			return listed(*peers, e.id)
+		}
+	}
+	return false
+}
+
+// alternate runs each contender once a round. Every other round goes backwards,
+// so that a drift in the machine's speed favours no one.
+func (s *session) alternate(b *testing.B, contenders []contender, rounds int, length time.Duration) []series {
+	results := make([]series, len(contenders))
+	for round := range rounds {
+		for i := range contenders {
+			if round%2 == 1 {
+				i = len(contenders) - 1 - i
+			}
+			results[i] = append(results[i], s.steady(b, contenders[i], round, length))
+		}
+	}
+	return results
+}
+
+func (s *session) compare(b *testing.B) {
+	contenders := s.lineUp()
+	results := map[entry]series{}
+	for i, runs := range s.alternate(b, contenders, *rounds, *window) {
+		c := contenders[i]
+		results[entry{c.id, c.mode}] = runs
+		s.addCost(c, runs)
+		if cost := runs.of(micros); len(cost) > 0 {
+			s.bars = append(s.bars, bar{c.mode, c.id, cost.median()})
+		}
+	}
+	for _, c := range comparisons {
+		own, peer := results[entry{ours, c.mode}], results[c.peer]
+		if own == nil || peer == nil {
+			continue
+		}
+		s.addTarget(fmt.Sprintf("%s, against %s (%s)", modeNames[c.mode], proberNames[c.peer.id], modeNames[c.peer.mode]),
+			ratios(own, peer), "%.2f×", c.limit)
+	}
+}
