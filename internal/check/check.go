@@ -55,8 +55,6 @@ func Inactive(spec *probe.Spec, allowExec bool) string {
 		return "a container's command is the kubelet's to run"
 	case spec.Protocol == probe.Exec && !allowExec:
 		return "commands run only with --allow-exec"
-	case spec.Protocol == probe.SYN:
-		return "this kind of probe is not yet runnable"
 	}
 	return ""
 }
@@ -89,7 +87,7 @@ func (c *Checker) Prepare(spec *probe.Spec, loop *socket.Loop, done func(Attempt
 	k := &Check{checker: c, spec: spec, loop: loop, done: done}
 	k.addr, _ = netip.ParseAddr(spec.Host)
 	switch spec.Protocol {
-	case probe.TCP:
+	case probe.TCP, probe.SYN:
 		k.onLoop = true
 	case probe.HTTP:
 		if spec.Expect != nil && spec.Expect.Body != "" {
@@ -98,7 +96,7 @@ func (c *Checker) Prepare(spec *probe.Spec, loop *socket.Loop, done func(Attempt
 			k.request = plainRequest(spec)
 		}
 		k.onLoop = k.request != nil
-	case probe.SYN, probe.GRPC, probe.Exec:
+	case probe.GRPC, probe.Exec:
 	}
 	return k
 }
@@ -117,7 +115,7 @@ func (k *Check) Start() {
 	k.loop.Start(socket.Plan{
 		Destination: netip.AddrPortFrom(addr, k.spec.Port),
 		Deadline:    k.deadline(),
-		Close:       closeMode(k.spec.Close),
+		Close:       closeMode(k.spec),
 		Request:     k.request,
 		Handler:     (*loopHandler)(k),
 	})
@@ -140,7 +138,7 @@ func (h *loopHandler) Done(report socket.Report) {
 	case k.spec.Protocol == probe.HTTP:
 		k.finish(judgeReply(k.reply, k.spec.Expect, report))
 	default:
-		k.finish(judgeConnect(report))
+		k.finish(judgeConnect(k.spec, report))
 	}
 }
 
@@ -150,7 +148,7 @@ func (k *Check) leaveLoop(begun socket.Report) {
 	k.checker.offLoop.Go(func() {
 		ctx, cancel := context.WithDeadline(k.checker.ctx, k.deadline())
 		defer cancel()
-		dials := &dials{ctx: ctx, cancel: cancel, dialer: k.checker.dialer, mode: closeMode(k.spec.Close), begun: begun}
+		dials := &dials{ctx: ctx, cancel: cancel, dialer: k.checker.dialer, mode: closeMode(k.spec), begun: begun}
 		if k.newTrace != nil {
 			dials.wire.trace = k.newTrace()
 		}
@@ -173,14 +171,20 @@ func (k *Check) leaveLoop(begun socket.Report) {
 func (k *Check) finish(attempt Attempt) {
 	attempt.Time = k.startedAt
 	attempt.Duration = time.Since(k.startedAt)
+	if k.spec.Protocol == probe.SYN && attempt.Connect > 0 {
+		// The wait for its batch is our lag, not the target's latency.
+		attempt.Time, attempt.Duration = attempt.Time.Add(attempt.Duration-attempt.Connect), attempt.Connect
+	}
 	k.done(attempt)
 }
 
-func closeMode(mode probe.CloseMode) socket.CloseMode {
-	switch mode {
-	case probe.Silent:
+func closeMode(spec *probe.Spec) socket.CloseMode {
+	switch {
+	case spec.Protocol == probe.SYN:
+		return socket.HalfOpen
+	case spec.Close == probe.Silent:
 		return socket.Silent
-	case probe.Graceful:
+	case spec.Close == probe.Graceful:
 		return socket.Graceful
 	default:
 		return socket.Abort

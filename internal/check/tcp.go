@@ -8,13 +8,16 @@ import (
 // runTCP is the way of a host whose name needs resolving.
 func runTCP(spec *probe.Spec, dials *dials) Attempt {
 	_, err := dials.dial(spec.Address())
-	return judgeConnect(dials.end(err))
+	return judgeConnect(spec, dials.end(err))
 }
 
-func judgeConnect(report socket.Report) Attempt {
+func judgeConnect(spec *probe.Spec, report socket.Report) Attempt {
 	report.Response = 0
 	if !report.Connected {
 		return judgeFault(report)
+	}
+	if spec.Protocol == probe.SYN {
+		return passed(report, "the port is open")
 	}
 	return passed(report, "connected")
 }

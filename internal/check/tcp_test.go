@@ -34,7 +34,7 @@ func TestConnectFaults(t *testing.T) {
 		return
 	}
 	checker := newChecker(t)
-	for _, protocol := range []probe.Protocol{probe.TCP, probe.HTTP} {
+	for _, protocol := range []probe.Protocol{probe.TCP, probe.SYN, probe.HTTP} {
 		for host, reason := range map[string]probe.Reason{
 			"127.0.0.1":    probe.ReasonRefused,
 			"localhost":    probe.ReasonRefused,

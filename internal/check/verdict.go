@@ -55,7 +55,7 @@ var nodeErrors = []errorReason{
 	{probe.ReasonPortExhaustion, []error{socket.ErrNoPorts}},
 	{probe.ReasonFDLimit, []error{syscall.EMFILE, syscall.ENFILE}},
 	{probe.ReasonNoBuffers, []error{syscall.ENOBUFS, syscall.ENOMEM, syscall.ENOSPC, syscall.EAGAIN}},
-	{probe.ReasonInternal, []error{syscall.EAFNOSUPPORT, net.ErrClosed, context.Canceled}},
+	{probe.ReasonInternal, []error{socket.ErrNoRawSockets, syscall.EAFNOSUPPORT, net.ErrClosed, context.Canceled}},
 }
 
 var targetErrors = []errorReason{
