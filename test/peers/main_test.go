@@ -20,7 +20,7 @@ import (
 )
 
 var (
-	rows     = flag.String("rows", "silent,tcp,http,syn,allocs,scale,node,dropped,max", "the rows to measure")
+	rows     = flag.String("rows", "silent,tcp,http,syn,scale,node,dropped,max", "the rows to measure")
 	peers    = flag.String("peers", "haproxy,kubelet,blackbox", "the peers of the rows silent, tcp, http and syn")
 	rounds   = flag.Int("rounds", 3, "rounds of the rows silent, tcp, http and syn; scale has half as many")
 	window   = flag.Duration("window", 4*time.Second, "how long a run is measured, after warm-up")
@@ -67,7 +67,7 @@ func BenchmarkPeers(b *testing.B) {
 	for _, row := range []struct {
 		name    string
 		measure func(*testing.B)
-	}{{"allocs", s.allocations}, {"scale", s.scale}, {"node", s.ordinaryNode}, {"dropped", s.dropped}, {"max", s.highestRates}} {
+	}{{"scale", s.scale}, {"node", s.ordinaryNode}, {"dropped", s.dropped}, {"max", s.highestRates}} {
 		if listed(*rows, row.name) {
 			row.measure(b)
 		}

@@ -114,7 +114,8 @@ func bottleneck(r *result) string {
 }
 
 func (r *report) markdown() string {
-	text := "\nFigures are medians, with the range over the rounds.\n" +
+	text := "\nFigures are medians, with the range over the rounds. The kernel's share is sampled at each\n" +
+		"clock tick, so it is rough for a prober that wakes in step with the clock and is idle between.\n" +
 		table(r.costs, "prober", "probe", "load", "CPU per probe, µs", "kernel's share", "probes a second", "peak resident, MiB") +
 		table(r.targets, "figure", "measured", "at most", "holds") +
 		table(r.limits, "probe", "highest rate held", "prober's core", "kernel's share", "nginx's core", "limit")

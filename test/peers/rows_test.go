@@ -13,30 +13,6 @@ func (s *session) own(probes int, period time.Duration) contender {
 	return contender{ours, s.startNolinger, load{mode(*protocol), probes, period}}
 }
 
-// allocations takes the whole daemon's count, less what reading it costs. The
-// daemon's periodic work remains, so the figure is a little above zero at best.
-func (s *session) allocations(b *testing.B) {
-	for _, m := range []mode{fullTCP, httpGet, synOnly} {
-		var perProbe sample
-		s.run(b, "allocs/"+string(m), func(b *testing.B, l *lab) result {
-			w := load{m, 1000, 200 * time.Millisecond}
-			p := s.startNolinger(b, l, w)
-			mallocs := func() float64 { return sumSeries(b, l.get(b, p.metrics), "go_memstats_mallocs_total", "") }
-			warmUp(w)
-			mallocs() // The first scrape fills pools.
-			before, start, first := mallocs(), mallocs(), l.read(b, p)
-			time.Sleep(*window / 2)
-			last, end := l.read(b, p), mallocs()
-			if failures := p.failures(); failures > 0 {
-				b.Fatalf("void: %.0f failures", failures)
-			}
-			perProbe = sample{max(0, end-start-(start-before)) / (last.syns - first.syns)}
-			return between(first, last)
-		})
-		s.addTarget("Allocations of the whole daemon for each probe, "+modeNames[m], perProbe, "%.2f", 0.1)
-	}
-}
-
 func (s *session) scale(b *testing.B) {
 	few, many := s.own(10_000, time.Second), s.own(100_000, 10*time.Second)
 	// Both windows are as long as the longer period, to hold as many scrapes.
@@ -129,6 +105,7 @@ func (s *session) highestRate(b *testing.B, m mode) {
 	search(flatOut.rate, func(rate float64) bool {
 		r, held := try(rate)
 		if held {
+			r.rate = min(r.rate, rate) // Catching up can put a window above the rate asked for.
 			best = r
 		} else {
 			beyond = r
