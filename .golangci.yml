@@ -102,6 +102,11 @@ linters:
           deny:
             - {pkg: github.com/nolinger/nolinger/bench, desc: "bench sits above internal"}
             - {pkg: github.com/nolinger/nolinger/cmd, desc: "cmd sits above everything"}
+        bench:
+          list-mode: lax
+          files: ["${config-path}/bench/**", "!$test"]
+          deny:
+            - {pkg: github.com/nolinger/nolinger/cmd, desc: "cmd sits above everything"}
         product:
           list-mode: lax
           files: ["$all", "!$test", "!${config-path}/test/**"]

@@ -5,15 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/nolinger/nolinger/internal/bench"
-	"github.com/nolinger/nolinger/internal/bench/lab"
-	"github.com/nolinger/nolinger/internal/bench/load"
+	"github.com/nolinger/nolinger/bench"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -29,8 +26,9 @@ const (
 
 // demo is one load and what it cost each engine.
 type demo struct {
-	trial             bench.Trial
-	kubelet, nolinger bench.Report
+	targets           int
+	duration          time.Duration
+	kubelet, nolinger bench.Result
 }
 
 func newDemoCommand() *cobra.Command {
@@ -38,7 +36,7 @@ func newDemoCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "demo",
 		Short: "Compare what probes leave behind, the kubelet's way and nolinger's",
-		Long: `Probe built-in targets the kubelet's way and then nolinger's, and print what the
+		Long: `Probe built-in targets nolinger's way and then the kubelet's, and print what the
 kernel holds after each. It needs no privilege. Each turn runs in network
 namespaces that end with it, or on loopback where those are not allowed.`,
 		Args: cobra.NoArgs,
@@ -64,60 +62,63 @@ namespaces that end with it, or on loopback where those are not allowed.`,
 }
 
 func runDemo(ctx context.Context, duration time.Duration, progress io.Writer) (d demo, err error) {
-	d.trial = bench.Trial{
-		Engine: load.Kubelet, Isolation: lab.Namespaces, Targets: demoTargets,
-		Protocols: []probe.Protocol{probe.TCP, probe.HTTP}, Period: demoPeriod, Duration: duration / 2,
+	d.duration = duration / 2
+	options := bench.Options{
+		Probes: []probe.Spec{{Protocol: probe.TCP}, {Protocol: probe.HTTP}}, LabTargets: demoTargets,
+		Rate: demoTargets * int(time.Second/demoPeriod), Duration: d.duration,
 	}
-	fmt.Fprintf(progress, "Probing the kubelet's way for %s...\n", d.trial.Duration)
-	d.kubelet, err = bench.Run(ctx, d.trial)
-	if errors.Is(err, lab.ErrNoNamespaces) {
-		fmt.Fprintf(progress, "Using loopback and fewer targets: %v\n", err)
-		d.trial.Isolation, d.trial.Targets = lab.Loopback, demoLoopbackTargets
-		d.kubelet, err = bench.Run(ctx, d.trial)
-	}
-	if err != nil {
+	// nolinger goes first: on loopback, what the kubelet's way leaves stays in the machine's tables.
+	fmt.Fprintf(progress, "Probing nolinger's way for %s...\n", d.duration)
+	if d.nolinger, err = bench.Run(ctx, options); err != nil {
 		return d, err
 	}
-	fmt.Fprintf(progress, "Probing nolinger's way for %s...\n", d.trial.Duration)
-	d.trial.Engine = load.Nolinger
-	if d.nolinger, err = bench.Run(ctx, d.trial); err != nil {
+	d.targets = demoTargets
+	if d.nolinger.Lab == "loopback" {
+		fmt.Fprintln(progress, "Network namespaces are not allowed here: using loopback and fewer targets.")
+		d.targets, options.LabTargets, options.Rate = demoLoopbackTargets, demoLoopbackTargets, demoLoopbackTargets*int(time.Second/demoPeriod)
+		if d.nolinger, err = bench.Run(ctx, options); err != nil {
+			return d, err
+		}
+	}
+	fmt.Fprintf(progress, "Probing the kubelet's way for %s...\n\n", d.duration)
+	options.Kubelet = true
+	if d.kubelet, err = bench.Run(ctx, options); err != nil {
 		return d, err
 	}
-	for _, why := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(d.kubelet.Missing, d.nolinger.Missing)))) {
-		fmt.Fprintln(progress, "Not counting", why)
-	}
-	fmt.Fprintln(progress)
-	return d, nil
+	return d, ctx.Err()
 }
 
 func (d demo) print(out io.Writer) {
 	const layout = "%-22s%15s%13s\n"
-	row := func(name string, cell func(bench.Report) string) {
+	row := func(name string, cell func(bench.Result) string) {
 		fmt.Fprintf(out, layout, name, cell(d.kubelet), cell(d.nolinger))
 	}
-	fmt.Fprintf(out, "%d targets, TCP and HTTP, every %s for %s\n\n", d.trial.Targets, d.trial.Period, d.trial.Duration)
+	fmt.Fprintf(out, "%d targets, TCP and HTTP, every %s for %s\n\n", d.targets, demoPeriod, d.duration)
 	fmt.Fprintf(out, layout, "", "kubelet's way", "nolinger")
-	row("probes", func(r bench.Report) string { return grouped(r.Probes) })
-	row("failures", func(r bench.Report) string { return grouped(r.Failures) })
+	row("probes", func(r bench.Result) string { return grouped(r.Probes) })
+	row("failures", func(r bench.Result) string { return grouped(r.Failures) })
 	if d.kubelet.Unknown+d.nolinger.Unknown > 0 {
-		row("no verdict", func(r bench.Report) string { return grouped(r.Unknown) })
+		row("no verdict", func(r bench.Result) string { return grouped(r.Unknown) })
 	}
-	row("ports held", func(r bench.Report) string { return kernelFigure(r.Ports) })
-	row("TIME_WAIT, prober", func(r bench.Report) string { return kernelFigure(r.ProberTimeWait) })
-	row("TIME_WAIT, targets", func(r bench.Report) string { return kernelFigure(r.TargetTimeWait) })
-	row("conntrack entries", func(r bench.Report) string {
-		if r.Conntrack == nil {
-			return unavailableFigure
-		}
-		return grouped(r.Conntrack.Entries)
-	})
-	row("CPU per probe", func(r bench.Report) string {
+	row("ports held", func(r bench.Result) string { return kernelFigure(r.Peak.Ports) })
+	row("TIME_WAIT, prober", func(r bench.Result) string { return kernelFigure(r.Peak.TimeWait) })
+	row("TIME_WAIT, targets", func(r bench.Result) string { return kernelFigure(r.Peak.TargetTimeWait) })
+	row("conntrack entries", func(r bench.Result) string { return kernelFigure(labEntries(r)) })
+	row("CPU per probe", func(r bench.Result) string {
 		if r.Probes == 0 {
 			return unavailableFigure
 		}
-		return fmt.Sprintf("%.0f µs", float64(r.CPU.Microseconds())/float64(r.Probes))
+		return fmt.Sprintf("%.0f µs", r.CPUMicrosecondsPerProbe)
 	})
 	fmt.Fprintf(out, "\n%s\n", d.meaning())
+}
+
+// labEntries leaves out a conntrack table that the lab shared with the machine.
+func labEntries(r bench.Result) *uint64 {
+	if r.Lab == "loopback" {
+		return nil
+	}
+	return r.Peak.ConntrackEntries
 }
 
 // meaning says where the measured growth leads.
@@ -126,23 +127,18 @@ func (d demo) meaning() string {
 	switch {
 	case k.Probes == 0 || n.Probes == 0:
 		return "Too few probes finished to compare. Try a longer --duration."
-	case k.Conntrack != nil && n.Conntrack != nil:
+	case labEntries(k) != nil && labEntries(n) != nil:
+		outlook := "would level off below this machine's limits"
+		if k.SecondsToExhaustion != nil {
+			outlook = fmt.Sprintf("fills conntrack (%s entries) in %.0f s", grouped(k.ConntrackMax), *k.SecondsToExhaustion)
+		}
 		return fmt.Sprintf("At this rate the kubelet's way %s.\nnolinger reuses its ports, and holds %.1f entries per target.",
-			conntrackOutlook(*k.Conntrack, k.Elapsed), float64(n.Conntrack.Entries)/float64(d.trial.Targets))
-	case k.ProberTimeWait != nil && n.ProberTimeWait != nil:
+			outlook, float64(*labEntries(n))/float64(d.targets))
+	case k.Peak.TimeWait != nil && n.Peak.TimeWait != nil:
 		return fmt.Sprintf("The kubelet's way left %s sockets waiting out a minute each; nolinger left %s.",
-			grouped(*k.ProberTimeWait+*k.TargetTimeWait), grouped(*n.ProberTimeWait+*n.TargetTimeWait))
+			grouped(*k.Peak.TimeWait+*k.Peak.TargetTimeWait), grouped(*n.Peak.TimeWait+*n.Peak.TargetTimeWait))
 	}
 	return "The kernel's figures cannot be read here, so only the CPU can be compared."
-}
-
-// conntrackOutlook extends a table's growth until its first entries expire.
-func conntrackOutlook(table lab.Conntrack, elapsed time.Duration) string {
-	perSecond := float64(table.Entries) / elapsed.Seconds()
-	if level := uint64(perSecond * table.Lifetime.Seconds()); table.Max == 0 || level < table.Max {
-		return fmt.Sprintf("would level off near %s conntrack entries", grouped(level))
-	}
-	return fmt.Sprintf("fills conntrack (%s entries) in %.0f s", grouped(table.Max), float64(table.Max)/perSecond)
 }
 
 const unavailableFigure = "unavailable"

@@ -4,30 +4,26 @@ import (
 	"io"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/nolinger/nolinger/internal/bench"
-	"github.com/nolinger/nolinger/internal/bench/lab"
+	"github.com/nolinger/nolinger/bench"
 )
 
 func TestDemoPrintsWhatWasMeasured(t *testing.T) {
-	table := func(entries uint64) lab.Footprint {
-		return lab.Footprint{Conntrack: &lab.Conntrack{Entries: entries, Max: 262144, Lifetime: 2 * time.Minute}}
-	}
+	table := bench.Footprint{ConntrackEntries: new(uint64(15000))}
 	for _, c := range []struct {
-		footprint lab.Footprint
-		want      string
+		result bench.Result
+		want   string
 	}{
-		{table(15000), "fills conntrack (262,144 entries) in 87 s"},
-		{table(5000), "level off near 120,000 conntrack entries"},
-		{table(5000), "CPU per probe 50 µs 50 µs"},
-		{table(5000), "ports held unavailable unavailable"},
-		{lab.Footprint{}, "conntrack entries unavailable unavailable"},
-		{lab.Footprint{ProberTimeWait: new(uint64(1000)), TargetTimeWait: new(uint64(5))}, "left 1,005 sockets"},
+		{bench.Result{Peak: table, SecondsToExhaustion: new(87.2), ConntrackMax: 262144}, "fills conntrack (262,144 entries) in 87 s"},
+		{bench.Result{Peak: table}, "would level off"},
+		{bench.Result{Peak: table, CPUMicrosecondsPerProbe: 50}, "CPU per probe 50 µs 50 µs"},
+		{bench.Result{Peak: table}, "ports held unavailable unavailable"},
+		{bench.Result{Peak: table, Lab: "loopback"}, "conntrack entries unavailable unavailable"},
+		{bench.Result{Peak: bench.Footprint{TimeWait: new(uint64(1000)), TargetTimeWait: new(uint64(5))}}, "left 1,005 sockets"},
 	} {
-		report := bench.Report{Probes: 20000, CPU: time.Second, Elapsed: 5 * time.Second, Footprint: c.footprint}
+		c.result.Probes = 20000
 		var out strings.Builder
-		demo{bench.Trial{Targets: 300}, report, report}.print(&out)
+		demo{targets: 300, kubelet: c.result, nolinger: c.result}.print(&out)
 		if !strings.Contains(strings.Join(strings.Fields(out.String()), " "), c.want) {
 			t.Errorf("no %q in:\n%s", c.want, &out)
 		}

@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/nolinger/nolinger/bench"
 )
 
 // exitStatus is an error that has been reported already, and only sets the exit status.
@@ -30,6 +32,7 @@ type usageError struct{ error }
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func main() {
+	bench.ServeLab()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal then ends the process at once.
 	context.AfterFunc(ctx, stop)
@@ -53,7 +56,7 @@ Exit status: 0 good, 1 a failed probe or an invalid file, 2 wrong usage, 3 unkno
 		newValidateCommand(),
 		newDoctorCommand(),
 		newDemoCommand(),
-		newLabProcessCommand(),
+		newBenchCommand(),
 		newVersionCommand(),
 	)
 	return root

@@ -25,12 +25,12 @@ const (
 	Target Role = "target"
 )
 
-// A Process is a copy of this binary that takes one order and gives one answer, in JSON.
+// A Process is a copy of this binary that takes one order and answers, in JSON.
 type Process struct {
 	role    Role
 	command *exec.Cmd
 	stdin   io.WriteCloser
-	stdout  io.Reader
+	answers *json.Decoder
 	stderr  bytes.Buffer
 }
 
@@ -47,9 +47,11 @@ func Start(ctx context.Context, role Role, isolation Isolation) (*Process, error
 	if p.stdin, err = p.command.StdinPipe(); err != nil {
 		return nil, err
 	}
-	if p.stdout, err = p.command.StdoutPipe(); err != nil {
+	stdout, err := p.command.StdoutPipe()
+	if err != nil {
 		return nil, err
 	}
+	p.answers = json.NewDecoder(stdout)
 	if err = p.command.Start(); err == nil {
 		return p, nil
 	}
@@ -74,17 +76,25 @@ func attributes(isolation Isolation) *syscall.SysProcAttr {
 	return attributes
 }
 
-// Ask sends a process its order, and waits for the answer.
+// Ask sends a process its order, and waits for the first answer.
 func Ask[Answer, Order any](p *Process, order Order) (answer Answer, err error) {
-	if err = json.NewEncoder(p.stdin).Encode(order); err == nil {
-		err = json.NewDecoder(p.stdout).Decode(&answer)
+	if err = json.NewEncoder(p.stdin).Encode(order); err != nil {
+		return answer, p.silence()
 	}
-	if err != nil {
-		p.Stop()
-		return answer, fmt.Errorf("the lab's %s gave no answer (%s): %s",
-			p.role, p.command.ProcessState, strings.TrimSpace(p.stderr.String()))
+	return Next[Answer](p)
+}
+
+// Next waits for a further answer.
+func Next[Answer any](p *Process) (answer Answer, err error) {
+	if p.answers.Decode(&answer) != nil {
+		return answer, p.silence()
 	}
 	return answer, nil
+}
+
+func (p *Process) silence() error {
+	p.Stop()
+	return fmt.Errorf("the lab's %s gave no answer (%s): %s", p.role, p.command.ProcessState, strings.TrimSpace(p.stderr.String()))
 }
 
 // Stop ends the process and waits for it. A second call is harmless.

@@ -35,31 +35,27 @@ func checkFreshNamespace() error {
 	return err
 }
 
-// joinNamespaces links our namespace to a process's, and returns a handle on that one.
-func joinNamespaces(pid int) (*netlink.Handle, error) {
-	namespace, err := netns.GetFromPid(pid)
+// joinNamespaces links our namespace to the one at path.
+func joinNamespaces(path string) error {
+	namespace, err := netns.GetFromPath(path)
 	if err != nil {
-		return nil, fmt.Errorf("open the target's namespace: %w", err)
+		return fmt.Errorf("open the target's namespace: %w", err)
 	}
 	defer namespace.Close()
 	veth := netlink.NewVeth(netlink.NewLinkAttrs())
 	veth.Name, veth.PeerName, veth.PeerNamespace = linkName, linkName, netlink.NsFd(namespace)
 	if err := netlink.LinkAdd(veth); err != nil {
-		return nil, fmt.Errorf("add a veth pair: %w", err)
+		return fmt.Errorf("add a veth pair: %w", err)
 	}
-	far, err := netlink.NewHandleAt(namespace, unix.NETLINK_ROUTE, unix.NETLINK_SOCK_DIAG)
+	far, err := netlink.NewHandleAt(namespace, unix.NETLINK_ROUTE)
 	if err != nil {
-		return nil, fmt.Errorf("enter the target's namespace: %w", err)
+		return fmt.Errorf("enter the target's namespace: %w", err)
 	}
-	err = errors.Join(
+	defer far.Close()
+	return errors.Join(
 		configure(far, targetEnd, "lo", netlink.Route{Type: unix.RTN_LOCAL, Table: unix.RT_TABLE_LOCAL, Scope: netlink.SCOPE_HOST}),
 		configure(&netlink.Handle{}, proberEnd, linkName, netlink.Route{Gw: targetEnd.Addr().AsSlice()}),
 	)
-	if err != nil {
-		far.Close()
-		return nil, err
-	}
-	return far, nil
 }
 
 // configure brings one side up, and routes the targets' range through a link.

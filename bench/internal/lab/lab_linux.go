@@ -17,8 +17,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
-
-	"github.com/vishvananda/netlink"
 )
 
 // Isolation is how a lab is kept apart from the machine's network.
@@ -34,26 +32,27 @@ const (
 // ErrNoNamespaces means that only [Loopback] can work here.
 var ErrNoNamespaces = errors.New("cannot set up network namespaces")
 
-// maxTargets is what the target's address range holds.
-const maxTargets = 1<<16 - 2
+// MaxTargets is what the target's address range holds.
+const MaxTargets = 1<<16 - 2
 
 // A Lab is the prober process's view of its lab.
 type Lab struct {
 	// Targets answer TCP and HTTP probes.
 	Targets []netip.AddrPort
 
+	// TargetNamespace is the path of the target's network namespace. It is empty on loopback.
+	TargetNamespace string
+	// Untracked, if set, says why conntrack is off.
+	Untracked error
+
 	target *Process
-	// far reaches the target's namespace. It is nil on loopback.
-	far *netlink.Handle
-	// untracked says why conntrack entries cannot be counted.
-	untracked error
 }
 
 // Open builds a lab around the calling process, which [Start] began with the
 // same isolation. The caller closes it.
 func Open(ctx context.Context, isolation Isolation, targets int) (*Lab, error) {
-	if targets < 1 || targets > maxTargets {
-		return nil, fmt.Errorf("a lab has 1 to %d targets, not %d", maxTargets, targets)
+	if targets < 1 || targets > MaxTargets {
+		return nil, fmt.Errorf("a lab has 1 to %d targets, not %d", MaxTargets, targets)
 	}
 	l := &Lab{}
 	var err error
@@ -70,7 +69,6 @@ func Open(ctx context.Context, isolation Isolation, targets int) (*Lab, error) {
 }
 
 func (l *Lab) openLoopback(ctx context.Context, targets int) error {
-	l.untracked = errors.New("the lab has no network namespace of its own")
 	// An address of its own keeps what earlier labs left out of this one's count.
 	address := netip.AddrFrom4([4]byte{127, 1 + rand.N[byte](254), rand.N[byte](255), rand.N[byte](255)})
 	ports, err := l.startTarget(ctx, Loopback, listeners{address, targets})
@@ -88,11 +86,12 @@ func (l *Lab) openNamespaces(ctx context.Context, targets int) error {
 	if err != nil {
 		return err
 	}
-	if l.far, err = joinNamespaces(l.target.command.Process.Pid); err != nil {
+	l.TargetNamespace = fmt.Sprintf("/proc/%d/ns/net", l.target.command.Process.Pid)
+	if err := joinNamespaces(l.TargetNamespace); err != nil {
 		return err
 	}
 	if err := trackConnections(); err != nil {
-		l.untracked = fmt.Errorf("cannot switch conntrack on: %w", err)
+		l.Untracked = fmt.Errorf("cannot switch conntrack on: %w", err)
 	}
 	for address := targetRange.Addr().Next(); len(l.Targets) < targets; address = address.Next() {
 		l.Targets = append(l.Targets, netip.AddrPortFrom(address, ports[0]))
@@ -102,9 +101,6 @@ func (l *Lab) openNamespaces(ctx context.Context, targets int) error {
 
 // Close ends the target.
 func (l *Lab) Close() {
-	if l.far != nil {
-		l.far.Close()
-	}
 	if l.target != nil {
 		l.target.Stop()
 	}

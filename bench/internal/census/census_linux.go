@@ -1,0 +1,203 @@
+// Package census asks the kernel what a load holds. It shares no code with the
+// daemon's accounting, and reads both engines alike.
+package census
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Counts are what the kernel holds at one moment. A nil figure is unavailable.
+type Counts struct {
+	// Ports is the distinct source ports of sockets towards the targets, in any
+	// state, and of the sockets that this process keeps bound between probes.
+	Ports *uint64
+	// Fullest is the ephemeral ports held towards the target that has the most.
+	Fullest                  *uint64
+	TimeWait, TargetTimeWait *uint64
+	// Entries is the whole conntrack table of the namespace.
+	Entries *uint64
+}
+
+// Limits are the kernel's settings.
+type Limits struct {
+	// Ports is the size of the ephemeral range. Entries is 0 if the table has no limit.
+	Ports, Entries uint64
+	// PortLife is how long a connection that ended with FIN keeps its port from the next.
+	PortLife time.Duration
+	// EntryLifeFIN and EntryLifeRST are how long an entry outlives its connection.
+	EntryLifeFIN, EntryLifeRST time.Duration
+}
+
+// A Census counts for one set of targets. Whoever opens one closes it.
+type Census struct {
+	Limits Limits
+	// Missing says why figures are unavailable.
+	Missing []string
+
+	targets   map[netip.AddrPort]bool
+	families  map[byte]bool
+	low, high uint16
+	tracked   bool
+	// far is nil unless the targets have a namespace of their own.
+	near, far *lister
+}
+
+// Open prepares a census. targetNamespace may be empty. untracked, if set, is why conntrack is off.
+func Open(targets []netip.AddrPort, targetNamespace string, untracked error) *Census {
+	c := &Census{targets: map[netip.AddrPort]bool{}, families: map[byte]bool{}}
+	loopback := true
+	for _, target := range targets {
+		address, family := target.Addr().Unmap().WithZone(""), byte(unix.AF_INET6)
+		if address.Is4() {
+			family = unix.AF_INET
+		}
+		c.targets[netip.AddrPortFrom(address, target.Port())], c.families[family] = true, true
+		loopback = loopback && address.IsLoopback()
+	}
+	if err := c.openSockets(targetNamespace, loopback); err != nil {
+		c.Close()
+		c.Missing = append(c.Missing, "sockets: "+err.Error())
+	}
+	if untracked == nil {
+		untracked = c.openTable()
+	}
+	if c.tracked = untracked == nil; !c.tracked {
+		c.Missing = append(c.Missing, "conntrack entries: "+untracked.Error())
+	}
+	return c
+}
+
+func (c *Census) openSockets(targetNamespace string, loopback bool) error {
+	text, err := os.ReadFile("/proc/sys/net/ipv4/ip_local_port_range")
+	if err == nil {
+		_, err = fmt.Sscan(string(text), &c.low, &c.high)
+	}
+	if err != nil {
+		return err
+	}
+	c.Limits.Ports, c.Limits.PortLife = uint64(c.high-c.low)+1, time.Minute
+	// Unread, these leave the longer life, which errs towards a warning.
+	reuse, _ := sysctl("ipv4/tcp_tw_reuse")
+	timestamps, _ := sysctl("ipv4/tcp_timestamps")
+	if timestamps != 0 && (reuse == 1 || reuse == 2 && loopback) {
+		c.Limits.PortLife = time.Second
+	}
+	if c.near, err = openLister(""); err == nil && targetNamespace != "" {
+		c.far, err = openLister(targetNamespace)
+	}
+	if err != nil {
+		return err
+	}
+	return c.countSockets(&Counts{})
+}
+
+func (c *Census) openTable() error {
+	var values [3]uint64
+	for i, name := range []string{"max", "tcp_timeout_time_wait", "tcp_timeout_close"} {
+		var err error
+		if values[i], err = sysctl("netfilter/nf_conntrack_" + name); err != nil {
+			return err
+		}
+	}
+	c.Limits.Entries = values[0]
+	c.Limits.EntryLifeFIN, c.Limits.EntryLifeRST = time.Duration(values[1])*time.Second, time.Duration(values[2])*time.Second
+	return nil
+}
+
+// Count reads the kernel's figures now.
+func (c *Census) Count() (counts Counts) {
+	if c.near != nil {
+		_ = c.countSockets(&counts) // The figures stay nil for this once.
+	}
+	if entries, err := sysctl("netfilter/nf_conntrack_count"); err == nil && c.tracked {
+		counts.Entries = &entries
+	}
+	return counts
+}
+
+func (c *Census) countSockets(counts *Counts) error {
+	var held portSet
+	var fullest, prober, target uint64
+	ephemeral := map[netip.AddrPort]uint64{}
+	visit := func(local, peer netip.AddrPort, waiting bool) {
+		if c.targets[peer] {
+			held.add(local.Port())
+			if c.low <= local.Port() && local.Port() <= c.high {
+				ephemeral[peer]++
+				fullest = max(fullest, ephemeral[peer])
+			}
+			if waiting {
+				prober++
+			}
+		} else if waiting && c.targets[local] {
+			target++
+		}
+	}
+	for _, side := range []*lister{c.near, c.far} {
+		for family := range c.families {
+			if side == nil {
+				break
+			}
+			if err := side.each(family, visit); err != nil {
+				return err
+			}
+		}
+	}
+	held.addBound()
+	counts.Ports, counts.Fullest, counts.TimeWait, counts.TargetTimeWait = new(held.size), &fullest, &prober, &target
+	return nil
+}
+
+// Close releases the netlink sockets.
+func (c *Census) Close() {
+	for _, side := range []*lister{c.near, c.far} {
+		if side != nil {
+			unix.Close(side.fd)
+		}
+	}
+	c.near, c.far = nil, nil
+}
+
+type portSet struct {
+	has  [1 << 16]bool
+	size uint64
+}
+
+func (s *portSet) add(port uint16) {
+	if port != 0 && !s.has[port] {
+		s.has[port] = true
+		s.size++
+	}
+}
+
+// addBound adds the ports of this process's TCP sockets, as sock_diag cannot tie a socket with no peer to a target.
+func (s *portSet) addBound() {
+	entries, _ := os.ReadDir("/proc/self/fd") // Out of descriptors, idle ports go uncounted for this once.
+	for _, entry := range entries {
+		fd, _ := strconv.Atoi(entry.Name())
+		if kind, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TYPE); kind != unix.SOCK_STREAM {
+			continue
+		}
+		bound, _ := unix.Getsockname(fd) // It is nil for a socket that has gone since.
+		switch bound := bound.(type) {
+		case *unix.SockaddrInet4:
+			s.add(uint16(bound.Port))
+		case *unix.SockaddrInet6:
+			s.add(uint16(bound.Port))
+		}
+	}
+}
+
+func sysctl(name string) (value uint64, err error) {
+	text, err := os.ReadFile("/proc/sys/net/" + name)
+	if err == nil {
+		_, err = fmt.Sscan(string(text), &value)
+	}
+	return value, err
+}

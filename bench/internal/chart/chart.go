@@ -1,0 +1,82 @@
+// Package chart lays out line charts, for a template to draw as SVG.
+package chart
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+)
+
+// The plotting area, within a view box of 520 by 230.
+const left, right, top, bottom = 52.0, 504.0, 10.0, 204.0
+
+// A Point is a value at a time in seconds.
+type Point struct{ Seconds, Value float64 }
+
+// A Tick is a label at a coordinate.
+type Tick struct {
+	At    int
+	Label string
+}
+
+// A Chart has both axes from zero.
+type Chart struct {
+	Title string
+	X, Y  []Tick
+	// Lines holds the points attribute of each series' polyline. It is nil if there is no point at all.
+	Lines []string
+}
+
+// New lays out series. Values that are counts get whole ticks.
+func New(title string, counts bool, series [][]Point) Chart {
+	c := Chart{Title: title}
+	var longest, highest float64
+	for _, points := range series {
+		for _, p := range points {
+			longest, highest = max(longest, p.Seconds), max(highest, p.Value)
+		}
+	}
+	if longest == 0 {
+		return c
+	}
+	if counts || highest == 0 {
+		highest = max(highest, 4)
+	}
+	xStep, yStep := step(longest), step(highest)
+	highest = math.Ceil(highest/yStep) * yStep
+	x := func(seconds float64) float64 { return left + (right-left)*seconds/longest }
+	y := func(value float64) float64 { return bottom - (bottom-top)*value/highest }
+	for i := 0.0; i*xStep <= longest*1.01; i++ {
+		c.X = append(c.X, Tick{int(x(i * xStep)), label(i*xStep) + " s"})
+	}
+	for i := 0.0; i*yStep <= highest*1.01; i++ {
+		c.Y = append(c.Y, Tick{int(math.Round(y(i * yStep))), label(i * yStep)})
+	}
+	for _, points := range series {
+		var line strings.Builder
+		for _, p := range points {
+			fmt.Fprintf(&line, "%.1f,%.1f ", x(p.Seconds), y(p.Value))
+		}
+		c.Lines = append(c.Lines, line.String())
+	}
+	return c
+}
+
+// step is the 1, 2 or 5 times a power of ten that cuts a span into six parts at most.
+func step(span float64) float64 {
+	power := math.Pow(10, math.Floor(math.Log10(span/6)))
+	for _, factor := range []float64{1, 2, 5} {
+		if power*factor*6 >= span {
+			return power * factor
+		}
+	}
+	return power * 10
+}
+
+func label(value float64) string {
+	if value >= 10_000 {
+		return label(value/1000) + "k"
+	}
+	return strconv.FormatFloat(value, 'g', 5, 64)
+}

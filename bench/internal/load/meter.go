@@ -1,0 +1,138 @@
+package load
+
+import (
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/HdrHistogram/hdrhistogram-go"
+
+	"github.com/nolinger/nolinger/daemon"
+	"github.com/nolinger/nolinger/probe"
+)
+
+// Totals are a load's runs so far.
+type Totals struct {
+	// Probes counts the finished runs that belong to the load, Failures and Unknown among them.
+	Probes, Failures, Unknown uint64
+	// Skipped runs were left out by the engine. Owed runs are neither finished nor skipped.
+	Skipped, Owed uint64
+	// Made also counts the runs that followed the load's last, as they cost CPU too.
+	Made uint64
+	// LastStart is when the latest run began, and MedianLag how late runs begin.
+	LastStart time.Time
+	MedianLag time.Duration
+	Latency   Quantiles
+	// Complaint is the message of the first run that did not pass.
+	Complaint string
+}
+
+// Quantiles are latencies in seconds.
+type Quantiles struct{ P50, P99, P999 float64 }
+
+// A Meter counts the runs of a [Schedule]. It is safe for concurrent use.
+type Meter struct {
+	done chan struct{}
+
+	mu     sync.Mutex
+	totals Totals
+	// owed is the runs that each probe has yet to make, so that a quick late run
+	// never stands in for a slow earlier one. It is nil when there is no rate.
+	owed             []uint64
+	all, recent, lag histogram
+}
+
+// NewMeter expects runs in all from that many probes. With no runs it counts
+// whatever comes, and since nothing is ever due, latency is a run's duration.
+func NewMeter(probes int, runs uint64) *Meter {
+	m := &Meter{done: make(chan struct{}), totals: Totals{Owed: runs}, all: newHistogram(), recent: newHistogram(), lag: newHistogram()}
+	if runs > 0 {
+		m.owed = make([]uint64, probes)
+		for i := range m.owed {
+			m.owed[i] = (runs + uint64(probes-1-i)) / uint64(probes)
+		}
+	}
+	return m
+}
+
+// Done is closed when no run is owed.
+func (m *Meter) Done() <-chan struct{} { return m.done }
+
+// Observe takes a finished run.
+func (m *Meter) Observe(run daemon.Run) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	t := &m.totals
+	t.Made++
+	if m.owed == nil {
+		run.Lag = 0
+	} else if !m.settle(run) {
+		return
+	}
+	t.Probes++
+	if run.Result.Time.After(t.LastStart) {
+		t.LastStart = run.Result.Time
+	}
+	m.lag.record(run.Lag)
+	m.all.record(run.Lag + run.Result.Duration)
+	m.recent.record(run.Lag + run.Result.Duration)
+	if run.Result.Outcome.Passed() {
+		return
+	}
+	if run.Result.Outcome == probe.Failure {
+		t.Failures++
+	} else {
+		t.Unknown++
+	}
+	if t.Complaint == "" {
+		t.Complaint = run.Result.Message
+	}
+}
+
+// settle takes a run, and those that it skipped, off its probe's debt, if there is any.
+func (m *Meter) settle(run daemon.Run) bool {
+	i, _ := strconv.Atoi(run.Spec.Name) // Schedule named it.
+	paid := min(m.owed[i], 1+run.Skipped)
+	if paid == 0 {
+		return false
+	}
+	m.owed[i] -= paid
+	m.totals.Skipped += paid - 1
+	if m.totals.Owed -= paid; m.totals.Owed == 0 {
+		close(m.done)
+	}
+	return true
+}
+
+// Recent returns the number and the latency of the runs since it was last called.
+func (m *Meter) Recent() (runs int64, latency Quantiles) {
+	next := newHistogram()
+	m.mu.Lock()
+	recent := m.recent
+	m.recent = next
+	m.mu.Unlock()
+	return recent.TotalCount(), recent.quantiles()
+}
+
+// Totals returns the figures so far.
+func (m *Meter) Totals() Totals {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	t := m.totals
+	t.Latency, t.MedianLag = m.all.quantiles(), time.Duration(m.lag.ValueAtQuantile(50))*time.Microsecond
+	return t
+}
+
+// histogram holds microseconds, to three digits.
+type histogram struct{ *hdrhistogram.Histogram }
+
+func newHistogram() histogram { return histogram{hdrhistogram.New(1, time.Hour.Microseconds(), 3)} }
+
+func (h histogram) record(d time.Duration) {
+	_ = h.RecordValue(min(max(d, 0), time.Hour).Microseconds()) // It fails only out of range.
+}
+
+func (h histogram) quantiles() Quantiles {
+	at := func(percent float64) float64 { return float64(h.ValueAtQuantile(percent)) / 1e6 }
+	return Quantiles{at(50), at(99), at(99.9)}
+}

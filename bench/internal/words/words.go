@@ -1,0 +1,36 @@
+// Package words writes figures for people.
+package words
+
+import (
+	"fmt"
+	"strconv"
+)
+
+// Count writes a number with commas between its thousands.
+func Count(n uint64) string {
+	if n < 1000 {
+		return strconv.FormatUint(n, 10)
+	}
+	return fmt.Sprintf("%s,%03d", Count(n/1000), n%1000)
+}
+
+// Figure is [Count] for a figure that may be unavailable.
+func Figure(n *uint64) string {
+	if n == nil {
+		return "unavailable"
+	}
+	return Count(*n)
+}
+
+// Seconds writes a time in the unit that suits it.
+func Seconds(s float64) string {
+	switch {
+	case s >= 10:
+		return fmt.Sprintf("%.0f s", s)
+	case s >= 1:
+		return fmt.Sprintf("%.1f s", s)
+	case s >= 1e-3:
+		return fmt.Sprintf("%.1f ms", s*1e3)
+	}
+	return fmt.Sprintf("%.0f µs", s*1e6)
+}

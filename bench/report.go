@@ -1,0 +1,191 @@
+package bench
+
+import (
+	_ "embed"
+	"fmt"
+	"html/template"
+	"io"
+	"math"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/nolinger/nolinger/bench/internal/chart"
+	"github.com/nolinger/nolinger/bench/internal/words"
+	"github.com/nolinger/nolinger/internal/printable"
+)
+
+const (
+	// reportFormat rises when a field of the embedded JSON changes its meaning or goes.
+	reportFormat = 1
+	// mostLines is how many runs the page has colours for.
+	mostLines = 6
+)
+
+//go:embed report.html
+var pageSource string
+
+// A Report is one run or several.
+type Report struct {
+	// MaxRate is set by [FindMax]: the highest rate that passed, or 0.
+	MaxRate *int     `json:"max_rate,omitempty"`
+	Runs    []Result `json:"runs"`
+}
+
+// WriteText writes a table of the runs, and their verdicts.
+func (r Report) WriteText(out io.Writer) error {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s\n\n", r.heading())
+	table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
+	for _, row := range r.table() {
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	table.Flush()
+	for _, run := range r.explained() {
+		fmt.Fprintf(&text, "\n%s: %s\n", run.Name, run.Verdict)
+		for _, finding := range run.Findings {
+			fmt.Fprintf(&text, "  %s\n", finding)
+		}
+	}
+	if conclusion := r.conclusion(); conclusion != "" {
+		fmt.Fprintf(&text, "\n%s\n", conclusion)
+	}
+	_, err := io.WriteString(out, text.String())
+	return err
+}
+
+// WriteHTML writes one page that needs no other file and runs no script. Its
+// element "result" holds the report as JSON, with the number of its "format".
+func (r Report) WriteHTML(out io.Writer) error {
+	page, err := template.New("report").Parse(pageSource)
+	if err != nil {
+		return err
+	}
+	type document struct {
+		Format int `json:"format"`
+		Report
+	}
+	plotted := r.Runs[max(len(r.Runs)-mostLines, 0):]
+	return page.Execute(out, struct {
+		Heading, Conclusion string
+		Table               [][]string
+		Explained, Plotted  []Result
+		Charts              []chart.Chart
+		Document            document
+	}{r.heading(), r.conclusion(), r.table(), r.explained(), plotted, charts(plotted), document{reportFormat, r}})
+}
+
+func (r Report) heading() string {
+	if len(r.Runs) == 0 {
+		return "No runs"
+	}
+	first := r.Runs[0]
+	pace := words.Count(uint64(first.OfferedRate)) + " probes a second"
+	if r.MaxRate != nil {
+		pace = "searching for the highest rate of " + first.Engine
+	} else if first.OfferedRate == 0 {
+		pace = "as fast as it goes"
+	}
+	return printable.Line(first.Load, 512) + ", " + pace
+}
+
+func (r Report) conclusion() string {
+	switch {
+	case r.MaxRate == nil:
+		return ""
+	case *r.MaxRate == 0:
+		return "No rate held."
+	}
+	return "The highest rate that held is " + words.Count(uint64(*r.MaxRate)) + " probes a second."
+}
+
+// explained leaves out the steps of a search but its best and its last failure.
+func (r Report) explained() []Result {
+	if r.MaxRate == nil {
+		return r.Runs
+	}
+	var runs, failed []Result
+	for _, run := range r.Runs {
+		if run.OfferedRate == *r.MaxRate {
+			runs = append(runs, run)
+		} else if !run.Passed() || run.Stopped != "" {
+			failed = []Result{run}
+		}
+	}
+	return append(runs, failed...)
+}
+
+// table has a column for each run; or for a search, whose steps are many, a row.
+func (r Report) table() [][]string {
+	if r.MaxRate != nil {
+		rows := [][]string{{"offered", "rate", "not passed", "skipped", "CPU per probe", "latency p99", "conntrack entries", "verdict"}}
+		for _, run := range r.Runs {
+			rows = append(rows, []string{
+				run.Name, rounded(run.Rate), words.Count(run.Failures + run.Unknown), words.Count(run.Skipped),
+				words.Seconds(run.CPUMicrosecondsPerProbe / 1e6), words.Seconds(run.Latency.P99), words.Figure(run.Peak.ConntrackEntries), run.Verdict,
+			})
+		}
+		return rows
+	}
+	var rows [][]string
+	row := func(name string, cell func(Result) string) {
+		cells := []string{name}
+		for _, run := range r.Runs {
+			cells = append(cells, cell(run))
+		}
+		rows = append(rows, cells)
+	}
+	row("", func(r Result) string { return r.Name })
+	row("probes", func(r Result) string { return words.Count(r.Probes) })
+	row("failures", func(r Result) string { return words.Count(r.Failures) })
+	row("unknown", func(r Result) string { return words.Count(r.Unknown) })
+	row("skipped", func(r Result) string { return words.Count(r.Skipped) })
+	row("probes a second", func(r Result) string { return rounded(r.Rate) })
+	row("CPU per probe", func(r Result) string { return words.Seconds(r.CPUMicrosecondsPerProbe / 1e6) })
+	row("kernel's share of CPU", func(r Result) string { return rounded(100*r.KernelShare) + "%" })
+	row("latency p50", func(r Result) string { return words.Seconds(r.Latency.P50) })
+	row("latency p99", func(r Result) string { return words.Seconds(r.Latency.P99) })
+	row("latency p99.9", func(r Result) string { return words.Seconds(r.Latency.P999) })
+	row("peak ports", func(r Result) string { return words.Figure(r.Peak.Ports) })
+	row("peak TIME_WAIT, prober", func(r Result) string { return words.Figure(r.Peak.TimeWait) })
+	if len(r.Runs) > 0 && r.Runs[0].Lab != "" {
+		row("peak TIME_WAIT, targets", func(r Result) string { return words.Figure(r.Peak.TargetTimeWait) })
+	}
+	row("peak conntrack entries", func(r Result) string { return words.Figure(r.Peak.ConntrackEntries) })
+	return rows
+}
+
+func rounded(value float64) string { return words.Count(uint64(math.Round(value))) }
+
+func charts(runs []Result) []chart.Chart {
+	plot := func(title string, counts bool, value func(Sample) (float64, bool)) chart.Chart {
+		series := make([][]chart.Point, len(runs))
+		for i, run := range runs {
+			for _, sample := range run.Samples {
+				if v, known := value(sample); known {
+					series[i] = append(series[i], chart.Point{Seconds: sample.Seconds, Value: v})
+				}
+			}
+		}
+		return chart.New(title, counts, series)
+	}
+	sum := func(figure, more *uint64) (float64, bool) {
+		if figure == nil {
+			return 0, false
+		} else if more == nil {
+			return float64(*figure), true
+		}
+		return float64(*figure + *more), true
+	}
+	waiting := "TIME_WAIT sockets, prober"
+	if len(runs) > 0 && runs[0].Lab != "" {
+		waiting += " and targets"
+	}
+	return []chart.Chart{
+		plot("Conntrack entries", true, func(s Sample) (float64, bool) { return sum(s.ConntrackEntries, nil) }),
+		plot("Source ports held", true, func(s Sample) (float64, bool) { return sum(s.Ports, nil) }),
+		plot(waiting, true, func(s Sample) (float64, bool) { return sum(s.TimeWait, s.TargetTimeWait) }),
+		plot("Probes a second", true, func(s Sample) (float64, bool) { return s.Rate, true }),
+		plot("Latency p50, ms", false, func(s Sample) (float64, bool) { return s.Latency.P50 * 1e3, s.Rate > 0 }),
+		plot("Latency p99, ms", false, func(s Sample) (float64, bool) { return s.Latency.P99 * 1e3, s.Rate > 0 }),
+	}
+}

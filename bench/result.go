@@ -1,0 +1,85 @@
+package bench
+
+// A Result is what one run found.
+type Result struct {
+	// Name tells the run from the others of a [Report].
+	Name string `json:"name"`
+	// Engine is "nolinger" or "kubelet".
+	Engine string `json:"engine"`
+	// Lab is "namespaces" or "loopback", or empty for a run on given targets.
+	Lab string `json:"lab"`
+	// Load says in words what was probed.
+	Load string `json:"load"`
+	// Probes counts finished runs, Failures and Unknown among them.
+	Probes   uint64 `json:"probes"`
+	Failures uint64 `json:"failures"`
+	Unknown  uint64 `json:"unknown"`
+	// Skipped runs fell due, and were left out or never finished.
+	Skipped uint64 `json:"skipped"`
+	// OfferedRate is [Options.Rate], and Rate the probes a second that were made.
+	OfferedRate int     `json:"offered_rate"`
+	Rate        float64 `json:"rate"`
+	Seconds     float64 `json:"duration_seconds"`
+	// CPUMicrosecondsPerProbe is the prober process's user and system time, less
+	// that of taking samples. KernelShare is the system time's part, from 0 to 1.
+	CPUMicrosecondsPerProbe float64   `json:"cpu_microseconds_per_probe"`
+	KernelShare             float64   `json:"cpu_kernel_share"`
+	Latency                 Latency   `json:"latency_seconds"`
+	Peak                    Footprint `json:"peak"`
+	// ConntrackMax is the limit of the table, or 0 if it has none or cannot be read.
+	ConntrackMax uint64 `json:"conntrack_max"`
+	// SecondsToExhaustion is when ports or conntrack entries run out at this
+	// rate, from the start of the run. It is nil if those that were read never do.
+	SecondsToExhaustion *float64 `json:"seconds_to_exhaustion"`
+	// Stopped is why the run ended early: "interrupted", "guard", or empty.
+	Stopped string `json:"stopped"`
+	// Verdict is "pass" or "fail", and Findings are the sentences that explain it.
+	Verdict  string   `json:"verdict"`
+	Findings []string `json:"findings"`
+	Samples  []Sample `json:"samples"`
+}
+
+// Passed reports whether every probe passed, the rate held, and nothing runs out.
+func (r Result) Passed() bool { return r.Verdict == pass }
+
+const (
+	pass, fail           = "pass", "fail"
+	interrupted, guarded = "interrupted", "guard"
+)
+
+// Latency is the seconds from when a probe was due until it ended.
+type Latency struct {
+	P50  float64 `json:"p50"`
+	P99  float64 `json:"p99"`
+	P999 float64 `json:"p999"`
+}
+
+// A Footprint is what the kernel holds. A nil figure is unavailable.
+type Footprint struct {
+	// Ports is the distinct source ports in use towards the targets, or kept for them.
+	Ports *uint64 `json:"ports"`
+	// TimeWait is the prober's side of its connections. TargetTimeWait is known in a lab only.
+	TimeWait       *uint64 `json:"time_wait"`
+	TargetTimeWait *uint64 `json:"target_time_wait"`
+	// ConntrackEntries is the whole table of the prober's network namespace.
+	ConntrackEntries *uint64 `json:"conntrack_entries"`
+}
+
+func (f *Footprint) raise(to Footprint) {
+	higher := func(a, b *uint64) *uint64 {
+		if a == nil || b != nil && *b > *a {
+			return b
+		}
+		return a
+	}
+	f.Ports, f.ConntrackEntries = higher(f.Ports, to.Ports), higher(f.ConntrackEntries, to.ConntrackEntries)
+	f.TimeWait, f.TargetTimeWait = higher(f.TimeWait, to.TimeWait), higher(f.TargetTimeWait, to.TargetTimeWait)
+}
+
+// A Sample is one moment of a run. Rate and Latency cover the time since the one before.
+type Sample struct {
+	Seconds float64 `json:"seconds"`
+	Rate    float64 `json:"rate"`
+	Latency Latency `json:"latency_seconds"`
+	Footprint
+}

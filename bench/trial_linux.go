@@ -1,0 +1,176 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"math"
+	"runtime"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nolinger/nolinger/bench/internal/census"
+	"github.com/nolinger/nolinger/bench/internal/load"
+	"github.com/nolinger/nolinger/bench/internal/outlook"
+	"github.com/nolinger/nolinger/daemon"
+	"github.com/nolinger/nolinger/probe"
+)
+
+const (
+	// Readings begin close together, so that the guard sees a steep rise in time.
+	firstPause, usualPause = 25 * time.Millisecond, 250 * time.Millisecond
+	mostSamples            = 400
+)
+
+// A trial is one run, in the process that probes.
+type trial struct {
+	Options
+	targets      []probe.Spec
+	destinations int
+	census       *census.Census
+	progress     func(Sample)
+
+	meter          *load.Meter
+	began          time.Time
+	ports, entries outlook.Resource
+	result         Result
+}
+
+func (t *trial) measure(ctx context.Context) (Result, error) {
+	// The samples are taken on one thread, so that their CPU can be told from the probes'.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	t.result = Result{Engine: t.engine(), OfferedRate: t.Rate, ConntrackMax: t.census.Limits.Entries, Samples: []Sample{}}
+	t.setLimits()
+	if t.read(0); t.endangered(0) != "" {
+		return Result{}, errors.New("not starting: over 80% of " + t.endangered(0) + " are in use already")
+	}
+	specs := load.Schedule(t.targets, t.Rate)
+	t.meter = load.NewMeter(len(specs), uint64(math.Ceil(float64(t.Rate)*float64(t.Duration.Milliseconds())/1e3)))
+	stop, err := t.start(specs)
+	if err != nil {
+		return Result{}, err
+	}
+	t.began = time.Now()
+	before, early := probingCPU(), t.meter.Totals().Made
+	danger := t.watch(ctx)
+	elapsed := time.Since(t.began)
+	if t.result.Stopped == "" && t.Rate > 0 {
+		elapsed = t.Duration
+		t.drain(ctx)
+	}
+	totals, after := t.meter.Totals(), probingCPU()
+	err = stop()
+	t.total(totals, elapsed)
+	if user, system := after.user-before.user, after.system-before.system; totals.Made > early && user+system > 0 {
+		t.result.CPUMicrosecondsPerProbe = (user + system).Seconds() * 1e6 / float64(totals.Made-early)
+		t.result.KernelShare = min(max(system.Seconds()/(user+system).Seconds(), 0), 1)
+	}
+	t.judge(totals, danger)
+	return t.result, err
+}
+
+func (t *trial) start(specs []probe.Spec) (load.Stop, error) {
+	if t.Kubelet {
+		return load.StartKubelet(specs, t.meter.Observe), nil
+	}
+	return load.StartDaemon(specs, daemon.Options{Socket: t.Socket, Accounting: t.Accounting, Observe: t.meter.Observe})
+}
+
+// watch takes readings until the run's time is up. It returns what the guard stopped it for, if anything.
+func (t *trial) watch(ctx context.Context) (danger string) {
+	var sampled time.Duration
+	for pause := firstPause; ; {
+		select {
+		case <-time.After(min(pause, t.Duration-time.Since(t.began))):
+		case <-ctx.Done():
+			t.result.Stopped = interrupted
+		}
+		at := time.Since(t.began)
+		if at-sampled >= max(usualPause, t.Duration/mostSamples) || at >= t.Duration && at-sampled >= usualPause/2 {
+			runs, latency := t.meter.Recent()
+			sample := Sample{at.Seconds(), float64(runs) / (at - sampled).Seconds(), Latency(latency), t.read(at)}
+			t.result.Samples, sampled = append(t.result.Samples, sample), at
+			t.progress(sample)
+		} else {
+			t.read(at)
+		}
+		if at >= t.Duration || t.result.Stopped != "" {
+			return ""
+		}
+		// Large tables are read less often, so that reading takes a fifth of a core at most.
+		pause = max(min(2*pause, usualPause), min(4*(time.Since(t.began)-at), time.Second))
+		if danger := t.endangered(2 * pause); danger != "" {
+			t.result.Stopped = guarded
+			return danger
+		}
+	}
+}
+
+// drain waits for the last runs, as the slowest are the ones that matter.
+func (t *trial) drain(ctx context.Context) {
+	var timeout time.Duration
+	for _, target := range t.targets {
+		timeout = max(timeout, target.Timeout)
+	}
+	for deadline := time.After(timeout + time.Second); ; {
+		select {
+		case <-time.After(usualPause):
+			// The engine is still probing, so the guard still watches.
+			if t.read(time.Since(t.began)); t.endangered(2*usualPause) == "" {
+				continue
+			}
+		case <-ctx.Done():
+			t.result.Stopped = interrupted
+		case <-t.meter.Done():
+		case <-deadline:
+		}
+		return
+	}
+}
+
+func (t *trial) read(at time.Duration) Footprint {
+	counts := t.census.Count()
+	t.ports.Add(at, counts.Fullest)
+	t.entries.Add(at, counts.Entries)
+	footprint := Footprint{Ports: counts.Ports, TimeWait: counts.TimeWait, ConntrackEntries: counts.Entries}
+	if t.LabTargets > 0 {
+		footprint.TargetTimeWait = counts.TargetTimeWait
+	}
+	t.result.Peak.raise(footprint)
+	return footprint
+}
+
+// endangered names what the load is about to use up, if it must not.
+func (t *trial) endangered(within time.Duration) string {
+	switch {
+	case t.Exhaust:
+	case t.entries.Endangered(within):
+		return "the conntrack table's entries"
+	case t.ephemeral() && t.ports.Endangered(within):
+		return "the ephemeral ports towards one target"
+	}
+	return ""
+}
+
+func (t *trial) total(totals load.Totals, elapsed time.Duration) {
+	r := &t.result
+	r.Probes, r.Failures, r.Unknown, r.Skipped = totals.Probes, totals.Failures, totals.Unknown, totals.Skipped
+	if r.Stopped == "" {
+		r.Skipped += totals.Owed
+	}
+	// An engine that fell behind took longer over its runs than it was given.
+	r.Seconds = max(elapsed, totals.LastStart.Sub(t.began)).Seconds()
+	r.Rate, r.Latency = float64(r.Probes)/r.Seconds, Latency(totals.Latency)
+}
+
+type cpuTime struct{ user, system time.Duration }
+
+// probingCPU is the time of all threads but the caller's.
+func probingCPU() cpuTime {
+	var process, thread unix.Rusage
+	// These fail only on a bad argument.
+	_ = unix.Getrusage(unix.RUSAGE_THREAD, &thread)
+	_ = unix.Getrusage(unix.RUSAGE_SELF, &process)
+	return cpuTime{time.Duration(process.Utime.Nano() - thread.Utime.Nano()), time.Duration(process.Stime.Nano() - thread.Stime.Nano())}
+}

@@ -1,0 +1,97 @@
+package bench
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nolinger/nolinger/bench/internal/load"
+	"github.com/nolinger/nolinger/bench/internal/outlook"
+	"github.com/nolinger/nolinger/bench/internal/words"
+	"github.com/nolinger/nolinger/internal/printable"
+	"github.com/nolinger/nolinger/probe"
+)
+
+// A hiccup delays some runs. Only a growing backlog delays half of them this long.
+const longestMedianLag = 50 * time.Millisecond
+
+// ephemeral reports whether the kernel picks the source ports.
+func (t *trial) ephemeral() bool { return t.Kubelet || t.Socket.KernelPorts }
+
+func (t *trial) setLimits() {
+	limits := t.census.Limits
+	t.ports = outlook.Resource{Limit: limits.Ports, Lifetime: limits.PortLife}
+	t.entries = outlook.Resource{Limit: limits.Entries, Lifetime: limits.EntryLifeRST}
+	if t.Kubelet || slices.ContainsFunc(t.targets, func(s probe.Spec) bool { return s.Close == probe.Graceful }) {
+		t.entries.Lifetime = limits.EntryLifeFIN
+	}
+	if t.ephemeral() {
+		t.entries.Ceiling = limits.Ports * uint64(t.destinations)
+	}
+}
+
+func (t *trial) find(failed bool, format string, args ...any) {
+	t.result.Findings = append(t.result.Findings, fmt.Sprintf(format, args...))
+	if failed {
+		t.result.Verdict = fail
+	}
+}
+
+func (t *trial) judge(totals load.Totals, danger string) {
+	r := &t.result
+	r.Verdict = pass
+	switch r.Stopped {
+	case interrupted:
+		t.find(false, "Interrupted after %s; the figures cover that time.", words.Seconds(r.Seconds))
+	case guarded:
+		t.find(true, "Stopped after %s, as 80%% of %s were about to be in use.", words.Seconds(r.Seconds), danger)
+	}
+	if bad := r.Failures + r.Unknown; r.Probes == 0 {
+		t.find(true, "No probe finished.")
+	} else if bad > 0 {
+		t.find(true, "%s of %s probes did not pass. The first: %s", words.Count(bad), words.Count(r.Probes), printable.Line(totals.Complaint, 256))
+	}
+	if r.Skipped > 0 {
+		t.find(true, "The rate did not hold: %s probes were skipped.", words.Count(r.Skipped))
+	} else if totals.MedianLag > longestMedianLag {
+		t.find(true, "The rate did not hold: half of the probes began over %s late.", words.Seconds(totals.MedianLag.Seconds()))
+	}
+	t.judgeHeadroom()
+	for _, why := range t.census.Missing {
+		t.find(false, "The verdict leaves out %s.", why)
+	}
+}
+
+func (t *trial) judgeHeadroom() {
+	r := &t.result
+	if t.ephemeral() {
+		t.forecast(&t.ports, "Ephemeral ports towards one target")
+	} else if r.Peak.Ports != nil {
+		// Probes that find the block used up are unknown, and have failed the verdict.
+		t.find(false, "No ephemeral port is needed: the probes held %s at most, from nolinger's own block.", words.Count(*r.Peak.Ports))
+		if firstSweep := float64(t.destinations) > float64(r.Probes)/2; firstSweep && t.Socket.PortRest == 0 {
+			// What grew was each target's first entry, which its later probes reuse.
+			t.entries.Ceiling = uint64(t.destinations)
+		}
+	}
+	t.forecast(&t.entries, "Conntrack entries")
+}
+
+func (t *trial) forecast(resource *outlook.Resource, name string) {
+	if !resource.Known() {
+		return
+	}
+	r := &t.result
+	level, runsOut := resource.Forecast(r.Rate)
+	switch {
+	case runsOut != nil:
+		t.find(true, "%s run out after %s at this rate: the limit is %s.", name, words.Seconds(*runsOut), words.Count(resource.Limit))
+		if r.SecondsToExhaustion == nil || *runsOut < *r.SecondsToExhaustion {
+			r.SecondsToExhaustion = runsOut
+		}
+	case resource.Limit == 0:
+		t.find(false, "%s have no limit, and level off near %s.", name, words.Count(level))
+	default:
+		t.find(false, "%s never run out at this rate: they level off near %s of %s.", name, words.Count(level), words.Count(resource.Limit))
+	}
+}
