@@ -45,9 +45,6 @@ func (g *guard) isNearlyFull() bool {
 	return fill >= pressedAbove
 }
 
-// freshFor lets timeouts that end together share one reading.
-const freshFor = 5 * time.Millisecond
-
 // A troubleCounter knows when a kernel counter was last seen to rise.
 type troubleCounter struct {
 	read func() (uint64, error)
@@ -62,7 +59,8 @@ type troubleCounter struct {
 func (c *troubleCounter) roseSince(start, now time.Time) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if now.Sub(c.readAt) > freshFor {
+	// A reading from late in the span will do, so timeouts that end close together share one.
+	if now.Sub(c.readAt) > now.Sub(start)/8 {
 		if value, err := c.read(); err == nil {
 			if value > c.value && !c.readAt.IsZero() {
 				c.roseAt = now

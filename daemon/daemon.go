@@ -168,7 +168,7 @@ func (d *Daemon) Check(ctx context.Context, spec probe.Spec) (probe.Result, erro
 	}
 	results := make(chan probe.Result, 1)
 	spec.InitialDelay, spec.Group, spec.Status = 0, "", nil
-	e := newEntry(spec)
+	e := newEntry(&spec)
 	e.once = results
 	e.prepared = func(k *check.Check) { k.TraceTo(ctx) }
 	d.shards[0].add([]*entry{e})

@@ -12,7 +12,7 @@ type starter interface{ Start() }
 
 // An entry is one probe. It is queued, running, or neither: inactive or removed.
 type entry struct {
-	spec  probe.Spec
+	spec  *probe.Spec
 	shard *shard
 	check starter
 	// once, if set, gets the result of the entry's only run, which is not recorded.
@@ -23,7 +23,7 @@ type entry struct {
 	unclaimed bool
 
 	// These two belong to the loop, and count within one run.
-	attempts   int
+	attempts   uint8
 	roundBegan time.Time
 
 	// The rest is guarded by the shard's lock.
@@ -44,10 +44,14 @@ type entry struct {
 	incidents []*incident
 }
 
-func newEntry(spec probe.Spec) *entry {
+// newEntry keeps the spec, which must not change afterwards.
+func newEntry(spec *probe.Spec) *entry {
 	e := &entry{spec: spec, queueIndex: -1}
-	e.spec.Status = nil // it changes, and the spec is read without a lock
-	e.tracker = probe.NewTracker(&e.spec)
+	if spec.Status != nil {
+		e.spec = new(*spec)
+		e.spec.Status = nil // it changes, and the spec is read without a lock
+	}
+	e.tracker = probe.NewTracker(e.spec)
 	if spec.Status != nil {
 		e.container = new(*spec.Status)
 	}
@@ -60,7 +64,7 @@ func newEntry(spec probe.Spec) *entry {
 func (e *entry) status() Status {
 	e.shard.mu.Lock()
 	defer e.shard.mu.Unlock()
-	status := Status{Spec: &e.spec, State: e.tracker.State(), Last: e.last, Counts: e.counts}
+	status := Status{Spec: e.spec, State: e.tracker.State(), Last: e.last, Counts: e.counts}
 	if e.last.Blame == probe.BlameNode {
 		status.Last.Evidence = e.incidents[len(e.incidents)-1].evidence.Load() // it is gathered after the first result
 	}
@@ -76,29 +80,4 @@ func (c *Counts) add(outcome probe.Outcome) {
 	case probe.Unknown:
 		c.Unknown++
 	}
-}
-
-// queue orders entries by when they are due.
-type queue []*entry
-
-func (q queue) Len() int           { return len(q) }
-func (q queue) Less(i, j int) bool { return q[i].due.Before(q[j].due) }
-
-func (q queue) Swap(i, j int) {
-	q[i], q[j] = q[j], q[i]
-	q[i].queueIndex, q[j].queueIndex = i, j
-}
-
-func (q *queue) Push(item any) {
-	e, _ := item.(*entry)
-	e.queueIndex = len(*q)
-	*q = append(*q, e)
-}
-
-func (q *queue) Pop() any {
-	last := len(*q) - 1
-	e := (*q)[last]
-	(*q)[last], e.queueIndex = nil, -1
-	*q = (*q)[:last]
-	return e
 }

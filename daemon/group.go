@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"container/heap"
 	"slices"
 	"time"
 
@@ -67,8 +66,7 @@ func (e *entry) mayRun(now time.Time) bool {
 // container that has started and is not ready.
 func (s *shard) askReadiness(e *entry, now time.Time) {
 	if e.spec.Kind == probe.Readiness && e.tracker.State() != probe.Success && e.queueIndex >= 0 && e.mayRun(now) {
-		e.due = now
-		heap.Fix(&s.queue, e.queueIndex)
+		s.queue.move(e, now)
 	}
 }
 
@@ -84,7 +82,7 @@ func (s *shard) follow(e *entry, status *probe.ContainerStatus) {
 	e.container = new(*status)
 	e.tracker.Follow(*status)
 	if state := e.tracker.State(); state != previous {
-		s.publish(Event{Spec: &e.spec, Previous: previous, State: state})
+		s.publish(Event{Spec: e.spec, Previous: previous, State: state})
 	}
 	s.askReadiness(e, s.clock())
 	s.wake()

@@ -79,7 +79,7 @@ func TestRemovalLeavesNothing(t *testing.T) {
 	s.runUntil(100 * ms)
 	s.apply(t)
 	s.runUntil(5 * time.Second)
-	same(t, "what is left", []int{len(s.shard.queue), len(s.shard.groups), s.shard.stalls.running, len(s.catalog.byName), len(s.catalog.bySource), len(s.events)}, "[0 0 0 0 0 0]")
+	same(t, "what is left", []int{len(s.shard.queue.items), len(s.shard.groups), s.shard.stalls.running, len(s.catalog.byName), len(s.catalog.bySource), len(s.events)}, "[0 0 0 0 0 0]")
 }
 
 func TestCommandsNeedLeaveAndAContainersNeverRuns(t *testing.T) {

@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"container/heap"
 	"sync"
 	"time"
 
@@ -37,7 +36,7 @@ func (s *shard) add(entries []*entry) {
 	counts := make(map[time.Duration]int)
 	for _, e := range entries {
 		if e.shard = s; e.spec.Inactive == "" {
-			e.check = s.prepare(&e.spec, func(attempt check.Attempt) { s.complete(e, attempt) })
+			e.check = s.prepare(e.spec, func(attempt check.Attempt) { s.complete(e, attempt) })
 			if k, ok := e.check.(*check.Check); ok && e.prepared != nil {
 				e.prepared(k)
 			}
@@ -57,7 +56,7 @@ func (s *shard) add(entries []*entry) {
 			}
 			e.due = e.notBefore.Add(startOffset(placed[period], counts[period], period))
 			placed[period]++
-			heap.Push(&s.queue, e)
+			s.queue.push(e)
 		}
 	}
 }
@@ -68,7 +67,7 @@ func (s *shard) remove(e *entry) {
 	defer s.mu.Unlock()
 	e.removed = true
 	if e.queueIndex >= 0 {
-		heap.Remove(&s.queue, e.queueIndex)
+		s.queue.remove(e)
 	}
 	s.leave(e)
 }
@@ -86,19 +85,18 @@ func (s *shard) takeDue(now time.Time) (due *entry, next time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	stalled := s.stalls.reached(now)
-	for len(s.queue) > 0 {
-		e := s.queue[0]
+	for len(s.queue.items) > 0 {
+		e := s.queue.items[0].entry
 		if e.due.After(now) {
 			return nil, s.stalls.sleepUntil(e.due, now)
 		}
 		if e.mayRun(now) {
-			heap.Pop(&s.queue)
+			s.queue.remove(e)
 			e.stalledBefore, e.attempts = stalled, 0
 			s.stalls.running++
 			return e, s.stalls.sleepUntil(now, now)
 		}
-		e.due = e.due.Add(now.Sub(e.due).Truncate(e.spec.Period) + e.spec.Period)
-		heap.Fix(&s.queue, 0)
+		s.queue.move(e, e.due.Add(now.Sub(e.due).Truncate(e.spec.Period)+e.spec.Period))
 	}
 	return nil, s.stalls.sleepUntil(time.Time{}, now)
 }
@@ -164,7 +162,7 @@ func (s *shard) record(e *entry, result probe.Result) (_ Run, _ Event, recorded 
 	if result.Blame == probe.BlameNode {
 		result.Evidence = s.guard.incidents.count(e, result).evidence.Load()
 	}
-	run := Run{Spec: &e.spec, Result: result, Lag: result.Time.Sub(e.due)}
+	run := Run{Spec: e.spec, Result: result, Lag: result.Time.Sub(e.due)}
 	previous := e.tracker.State()
 	if !e.superseded {
 		e.tracker.Record(result, s.maxUnknown)
@@ -175,12 +173,12 @@ func (s *shard) record(e *entry, result probe.Result) (_ Run, _ Event, recorded 
 	gap := max(now.Sub(e.due).Truncate(e.spec.Period), e.spec.Period)
 	run.Skipped = uint64(gap/e.spec.Period - 1)
 	e.counts.Skipped += run.Skipped
-	e.due = e.due.Add(max(gap, s.guard.leastGap(&e.spec, result)))
-	heap.Push(&s.queue, e)
+	e.due = e.due.Add(max(gap, s.guard.leastGap(e.spec, result)))
+	s.queue.push(e)
 	if e.group != nil && e.spec.Kind == probe.Startup && e.tracker.State() == probe.Success {
 		for member := range e.group.members {
 			s.askReadiness(member, now)
 		}
 	}
-	return run, Event{Spec: &e.spec, Previous: previous, State: e.tracker.State(), Result: result}, true
+	return run, Event{Spec: e.spec, Previous: previous, State: e.tracker.State(), Result: result}, true
 }

@@ -67,7 +67,7 @@ func (c *conn) Close() error {
 	how := endClean
 	_ = c.raw.Control(func(fd uintptr) {
 		if c.mode == Graceful && !peerHasClosed(int(fd)) {
-			how = endForgotten // its rest gives the peer time to close
+			how = endHalfClosed
 		}
 		beforeClose(int(fd), c.mode, c.hasSent.Load())
 	})

@@ -77,8 +77,11 @@ func (l *Loop) Run(ctx context.Context, tick func(now time.Time) time.Time) erro
 		// The clock is read before the poll, so every socket gets one more look
 		// after its deadline, however long this process was paused.
 		now := time.Now()
-		l.poll()
-		l.expire(now)
+		if !l.syn.justQueued { // a batch fills in microseconds, and nothing has been sent for it yet
+			l.poll()
+			l.expire(now)
+		}
+		l.syn.justQueued = false
 		next := l.trim(now)
 		if tick != nil {
 			next = earliest(next, tick(now))

@@ -22,12 +22,13 @@ const (
 type ending uint8
 
 const (
-	endClean     ending = iota // connected and closed, or never sent from
-	endRefused                 // refused, and its entry is gone: as good as new
-	endForgotten               // unanswered and its entry is gone, or half closed
-	endStale                   // unanswered or refused, and its entry may remain
-	endOccupied                // another socket holds the same tuple
-	endListener                // someone listens on the port
+	endClean      ending = iota // connected and closed, or never sent from
+	endRefused                  // refused, and its entry is gone: as good as new
+	endForgotten                // unanswered, and its entry is gone
+	endHalfClosed               // the peer has yet to close
+	endStale                    // unanswered or refused, and its entry may remain
+	endOccupied                 // another socket holds the same tuple
+	endListener                 // someone listens on the port
 )
 
 // A slot is one port as one destination uses it. It is busy from take to
@@ -47,6 +48,9 @@ type ring struct {
 	slots  []slot
 	busy   int
 	usedAt time.Duration
+	// failing tells that the last attempt went unanswered. The next then starts
+	// from a port with no past, which spares it a hedge.
+	failing bool
 }
 
 // A lease is the use of one port. The zero lease leaves the port to the kernel.
@@ -113,7 +117,7 @@ func (t *portTable) take(destination netip.AddrPort, hedge bool, at time.Time) (
 			continue
 		}
 		readyAt := s.restedAt
-		if hedge {
+		if hedge || r.failing {
 			readyAt = max(readyAt, s.notBefore+entryLifetime)
 		}
 		// If every port is resting, the one nearest its end beats failing.
@@ -130,7 +134,7 @@ func (t *portTable) take(destination netip.AddrPort, hedge bool, at time.Time) (
 	r.slots[best].busy = true
 	r.busy++
 	port := t.block.Low + uint16((first+best)%t.block.size())
-	return lease{ring: r, index: best, port: port, reused: !r.slots[best].unspoiled}, true
+	return lease{ring: r, index: best, port: port, reused: !r.slots[best].unspoiled && (!r.failing || bestAt > now)}, true
 }
 
 func (t *portTable) ringFor(destination netip.AddrPort, now time.Duration) *ring {
@@ -167,7 +171,7 @@ func (t *portTable) release(l lease, how ending, at time.Time) {
 	defer t.mu.Unlock()
 	switch how {
 	case endClean, endRefused:
-	case endForgotten:
+	case endForgotten, endHalfClosed:
 		freed.restedAt = now + uncleanRest
 	case endStale:
 		freed.restedAt = now + entryLifetime
@@ -182,6 +186,7 @@ func (t *portTable) release(l lease, how ending, at time.Time) {
 		freed.restedAt = max(freed.restedAt, now+t.caution.Rest)
 	}
 	l.ring.slots[l.index] = freed
+	l.ring.failing = how == endForgotten || how == endStale
 	l.ring.busy--
 	l.ring.usedAt = now
 }

@@ -15,7 +15,7 @@ var (
 
 func TestPortReturnsAfterItsRest(t *testing.T) {
 	for how, rest := range map[ending]time.Duration{
-		endClean: 0, endRefused: 0, endForgotten: time.Second, endOccupied: 2 * time.Millisecond,
+		endClean: 0, endRefused: 0, endHalfClosed: time.Second, endForgotten: 2 * time.Minute, endOccupied: 2 * time.Millisecond,
 		endListener: time.Minute, endStale: 2 * time.Minute,
 	} {
 		table := newPortTable(PortRange{100, 109}, 0, epoch)
@@ -24,7 +24,7 @@ func TestPortReturnsAfterItsRest(t *testing.T) {
 		if early, _ := table.take(somewhere, false, epoch.Add(rest-1)); rest > 0 && early.port == first.port {
 			t.Errorf("ending %d: the port came back before %v", how, rest)
 		}
-		if again, _ := table.take(somewhere, false, epoch.Add(rest)); again.port != first.port || again.reused == (how == endRefused) {
+		if again, _ := table.take(somewhere, false, epoch.Add(rest)); again.port != first.port || again.reused == (how == endRefused || how == endForgotten || how == endStale) {
 			t.Errorf("ending %d: after %v got %+v", how, rest, again)
 		}
 	}

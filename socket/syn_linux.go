@@ -33,7 +33,9 @@ type synState struct {
 	// generator: only what answers this very SYN can know it.
 	legs    map[uint32]*synLeg
 	sources map[netip.Addr]netip.Addr
-	unsent  []answer
+	// justQueued tells that the last turn did no more than add to a batch.
+	justQueued bool
+	unsent     []answer
 }
 
 func (l *Loop) synSocketFor(destination netip.Addr) (*synSocket, error) {
@@ -97,6 +99,7 @@ func (l *Loop) queueSYN(s *synSocket, leg *synLeg, now time.Time) {
 	if s.queued == rawBatch {
 		l.sendSYNs(s)
 	}
+	l.syn.justQueued = true
 	s.queue(netip.AddrPortFrom(leg.source, leg.lease.port), leg.exchange.Destination, leg.sequence, now)
 	leg.exchange.movedAt = now
 }
@@ -110,7 +113,7 @@ func (l *Loop) resendSYN(x *exchange, now time.Time) {
 	first, hedge := &x.syn[0], &x.syn[1]
 	mayHedge := x.mayHedge
 	x.mayHedge = false
-	if mayHedge && !l.dialer.synPorts.isFrugal() && l.launchSYN(x, true, now) == nil {
+	if mayHedge && (first.exchange == nil || first.lease.reused) && !l.dialer.synPorts.isFrugal() && l.launchSYN(x, true, now) == nil {
 		return
 	}
 	if hedge.exchange == nil {
@@ -169,7 +172,7 @@ func (l *Loop) sendSYNs(s *synSocket) {
 			next, retried = next+1, false
 		}
 	}
-	s.queued = 0
+	s.queued, l.syn.justQueued = 0, false
 }
 
 // readAnswers handles an event of a raw socket.

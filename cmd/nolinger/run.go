@@ -141,6 +141,7 @@ func (l *fileLoader) apply(set files.Set) {
 		}
 		l.logger.Log(context.Background(), level, "problem in a probe file", "problem", problem.String())
 	}
+	tuneCollector(len(set.Probes))
 	if err := l.daemon.Apply("files", set.Probes); err != nil {
 		l.logger.Error("some probes were left out", "error", err)
 	}

@@ -71,14 +71,19 @@ type Check struct {
 	onLoop  bool
 	request []byte
 
+	*extras  // nil until an attempt leaves the loop
+	newTrace func() *trace
+
+	startedAt time.Time
+	reply     reply
+}
+
+// extras is what only the libraries need. Most checks never have it.
+type extras struct {
 	// pattern is what the body must match, if anything.
 	pattern    *regexp.Regexp
 	patternErr error
 	files      tlsFiles
-	newTrace   func() *trace
-
-	startedAt time.Time
-	reply     reply
 }
 
 // Prepare does once what every attempt would otherwise repeat. The spec must be
@@ -91,6 +96,7 @@ func (c *Checker) Prepare(spec *probe.Spec, loop *socket.Loop, done func(Attempt
 		k.onLoop = true
 	case probe.HTTP:
 		if spec.Expect != nil && spec.Expect.Body != "" {
+			k.extras = new(extras)
 			k.pattern, k.patternErr = regexp.Compile(spec.Expect.Body)
 		} else {
 			k.request = plainRequest(spec)
@@ -145,6 +151,9 @@ func (h *loopHandler) Done(report socket.Report) {
 // leaveLoop runs the attempt on a goroutine. If begun holds a connection, the
 // request has been sent on it already.
 func (k *Check) leaveLoop(begun socket.Report) {
+	if k.extras == nil {
+		k.extras = new(extras)
+	}
 	k.checker.offLoop.Go(func() {
 		ctx, cancel := context.WithDeadline(k.checker.ctx, k.deadline())
 		defer cancel()
