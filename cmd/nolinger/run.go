@@ -21,10 +21,11 @@ import (
 )
 
 type runFlags struct {
-	files  fileFlags
-	listen string
-	daemon daemon.Options
-	log    logFlags
+	files     fileFlags
+	listen    string
+	webConfig string
+	daemon    daemon.Options
+	log       logFlags
 
 	kubeletMetrics bool
 }
@@ -53,6 +54,7 @@ Each flag can be set by a variable instead: --source-ports by NOLINGER_SOURCE_PO
 	f.files.add(command)
 	flags := command.Flags()
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:10293", "address of the API and metrics")
+	flags.StringVar(&f.webConfig, "web-config-file", "", "Prometheus web configuration file, for TLS and authentication")
 	flags.DurationVar(&f.daemon.MaxUnknown, "max-unknown", time.Minute, "how long a probe may give only unknown results before its state is unknown")
 	flags.BoolVar(&f.kubeletMetrics, "kubelet-metrics", false, "also export the kubelet's prober_probe_total and prober_probe_duration_seconds")
 	addExecFlag(command, &f.daemon.AllowExec)
@@ -95,7 +97,11 @@ func (f *runFlags) run(command *cobra.Command) error {
 
 	parts, ctx := errgroup.WithContext(command.Context())
 	parts.Go(func() error { return d.Run(ctx) })
-	parts.Go(func() error { return api.Serve(ctx, listener, handler, logger) })
+	parts.Go(func() error { return api.Serve(ctx, listener, handler, f.webConfig, logger) })
+	go exitIfStuck(ctx, d.Ping, func() {
+		logger.Error("a probe loop has stopped turning; exiting in order to be restarted")
+		os.Exit(int(exitFailed))
+	})
 	parts.Go(func() error { return files.Watch(ctx, f.files.paths, f.files.options(command), reload, loader.apply) })
 	if os.Getpid() == 1 {
 		go check.ReapOrphans(ctx)

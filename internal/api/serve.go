@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/prometheus/exporter-toolkit/web"
 	"golang.org/x/net/netutil"
 )
 
@@ -21,7 +22,8 @@ const (
 )
 
 // Serve answers requests until ctx ends, and then closes the listener and all connections.
-func Serve(ctx context.Context, listener net.Listener, handler http.Handler, logger *slog.Logger) error {
+// webConfig, if not empty, is a Prometheus web configuration file with TLS and authentication.
+func Serve(ctx context.Context, listener net.Listener, handler http.Handler, webConfig string, logger *slog.Logger) error {
 	server := &http.Server{
 		Handler:        handler,
 		MaxHeaderBytes: maxHeaderBytes,
@@ -31,7 +33,8 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler, log
 		ErrorLog:       slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(netutil.LimitListener(listener, maxClients)); !errors.Is(err, http.ErrServerClosed) {
+	err := web.Serve(netutil.LimitListener(listener, maxClients), server, &web.FlagConfig{WebConfigFile: &webConfig}, logger)
+	if !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
