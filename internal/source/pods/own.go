@@ -1,0 +1,111 @@
+package pods
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/nolinger/nolinger/internal/source/manifest"
+	"github.com/nolinger/nolinger/probe"
+)
+
+const (
+	// ProbeAnnotation is "true" or "false", and says whether a pod's own probes are run.
+	ProbeAnnotation = "nolinger.io/probe"
+	// ProbesAnnotation declares readiness probes.
+	ProbesAnnotation = "nolinger.io/probes"
+
+	maxAnnotation = 8 << 10
+)
+
+// A Choice picks the pods whose own probes are run. The zero value leaves it to their annotations.
+type Choice struct {
+	// A pod must match each of these that is set.
+	Namespaces []string
+	Selector   labels.Selector
+}
+
+// Includes reports whether pod is chosen. Its annotation has the last word; an error tells why that was ignored.
+func (c Choice) Includes(pod *corev1.Pod) (bool, error) {
+	chosen := (len(c.Namespaces) > 0 || c.Selector != nil) &&
+		(len(c.Namespaces) == 0 || slices.Contains(c.Namespaces, pod.Namespace)) &&
+		(c.Selector == nil || c.Selector.Matches(labels.Set(pod.Labels)))
+	value, annotated := pod.Annotations[ProbeAnnotation]
+	switch word := strings.ToLower(strings.TrimSpace(value)); {
+	case !annotated:
+		return chosen, nil
+	case word == "false":
+		return false, nil
+	case word != "true":
+		return chosen, fmt.Errorf(`%s: %.40q is neither "true" nor "false"`, ProbeAnnotation, value)
+	case pod.Spec.HostNetwork && !chosen:
+		return false, fmt.Errorf("%s: %w", ProbeAnnotation, errHostNetwork)
+	}
+	return true, nil
+}
+
+var errHostNetwork = errors.New("refused on a hostNetwork pod, whose address is the node's")
+
+// OwnSpecs returns the probes in a pod's spec. Those that cannot run, or that aim
+// anywhere but at the pod, are inactive.
+func OwnSpecs(pod *corev1.Pod, allAddresses bool) ([]probe.Spec, []error) {
+	specs, faults := manifest.PodSpecs(pod, manifest.Options{AllAddresses: allAddresses})
+	for i := range specs {
+		confine(&specs[i], pod)
+	}
+	return specs, faults
+}
+
+// confine makes spec inactive unless it aims at pod.
+func confine(spec *probe.Spec, pod *corev1.Pod) {
+	if spec.Status == nil {
+		spec.Status = new(probe.ContainerStatus) // no container has been reported yet
+	}
+	if spec.Protocol == probe.Exec || Finished(pod) {
+		return // inactive already
+	}
+	if pod.Spec.HostNetwork && strings.EqualFold(spec.Host, "localhost") {
+		spec.Host = "127.0.0.1" // never looked up, so no resolver can send it elsewhere
+	}
+	switch {
+	case len(addresses(pod)) == 0 || sandboxGone(pod):
+		spec.Inactive = "the pod has no address"
+	case !owns(pod, spec.Host):
+		spec.Inactive = "its host is not one of the pod's own addresses"
+	}
+}
+
+// sandboxGone tells that the pod's network is torn down, though its status may still show the address.
+func sandboxGone(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReadyToStartContainers && c.Status == corev1.ConditionFalse
+	})
+}
+
+func owns(pod *corev1.Pod, host string) bool {
+	address, err := netip.ParseAddr(host)
+	if err != nil || address.Zone() != "" {
+		return false
+	}
+	return slices.Contains(addresses(pod), address.Unmap()) || pod.Spec.HostNetwork && address.IsLoopback()
+}
+
+func addresses(pod *corev1.Pod) (found []netip.Addr) {
+	for _, ip := range slices.Concat([]corev1.PodIP{{IP: pod.Status.PodIP}}, pod.Status.PodIPs) {
+		address, err := netip.ParseAddr(ip.IP)
+		if address = address.Unmap(); err == nil && !address.IsUnspecified() && !slices.Contains(found, address) {
+			found = append(found, address)
+		}
+	}
+	return found
+}
+
+// Finished reports that a pod will never run again. Its address may be another's by now.
+func Finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
