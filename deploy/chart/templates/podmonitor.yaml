@@ -1,0 +1,22 @@
+{{- if .Values.podMonitor.enabled }}
+{{- if not .Values.api.expose }}
+{{- fail "podMonitor.enabled needs api.expose=true, as Prometheus cannot reach a node's loopback" }}
+{{- end }}
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  {{- include "nolinger.metadata" . | nindent 2 }}
+    {{- with .Values.podMonitor.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+  namespace: {{ .Release.Namespace | quote }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "nolinger.labels" . | nindent 6 }}
+  podMetricsEndpoints:
+    {{- /* honorLabels keeps a series' own pod and namespace from being replaced by the daemon's. */}}
+    {{- $node := dict "action" "replace" "sourceLabels" (list "__meta_kubernetes_pod_node_name") "targetLabel" "node" }}
+    {{- $endpoint := dict "port" "api" "honorLabels" true "relabelings" (list $node) }}
+    {{- list (mergeOverwrite $endpoint .Values.podMonitor.endpoint) | toYaml | nindent 4 }}
+{{- end }}
