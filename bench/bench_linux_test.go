@@ -10,7 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nolinger/nolinger/bench/internal/census"
 	"github.com/nolinger/nolinger/bench/internal/lab"
+	"github.com/nolinger/nolinger/bench/internal/load"
 	"github.com/nolinger/nolinger/internal/testlab"
 	"github.com/nolinger/nolinger/probe"
 )
@@ -104,6 +106,26 @@ func TestSearchEndsWithinATenthOfTheLimit(t *testing.T) {
 		}
 		if passed > limit || passed < limit*9/10 || passed == 0 && limit > 0 || steps > 12 {
 			t.Errorf("limit %d: found %d in %d steps", limit, passed, steps)
+		}
+	}
+}
+
+func TestVerdictFailsARateThatDidNotHold(t *testing.T) {
+	for _, c := range []struct {
+		result Result
+		lag    time.Duration
+		want   string
+	}{
+		{Result{Rate: 990}, time.Millisecond, pass},
+		{Result{Rate: 850}, time.Millisecond, fail},
+		{Result{Rate: 850, Stopped: interrupted}, time.Millisecond, pass},
+		{Result{Rate: 990, Skipped: 1}, time.Millisecond, fail},
+		{Result{Rate: 990}, time.Second, fail},
+	} {
+		c.result.Probes = 1000
+		run := trial{Options: Options{Rate: 1000}, census: &census.Census{}, result: c.result}
+		if run.judge(load.Totals{MedianLag: c.lag}, ""); run.result.Verdict != c.want {
+			t.Errorf("lag %s: got %+v", c.lag, run.result)
 		}
 	}
 }

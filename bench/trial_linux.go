@@ -34,6 +34,7 @@ type trial struct {
 	began          time.Time
 	ports, entries outlook.Resource
 	result         Result
+	faults         int
 }
 
 func (t *trial) measure(ctx context.Context) (Result, error) {
@@ -87,7 +88,7 @@ func (t *trial) watch(ctx context.Context) (danger string) {
 			t.result.Stopped = interrupted
 		}
 		at := time.Since(t.began)
-		if at-sampled >= max(usualPause, t.Duration/mostSamples) || at >= t.Duration && at-sampled >= usualPause/2 {
+		if at-sampled >= max(usualPause/3, t.Duration/mostSamples) {
 			runs, latency := t.meter.Recent()
 			sample := Sample{at.Seconds(), float64(runs) / (at - sampled).Seconds(), Latency(latency), t.read(at)}
 			t.result.Samples, sampled = append(t.result.Samples, sample), at

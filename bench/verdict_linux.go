@@ -12,8 +12,11 @@ import (
 	"github.com/nolinger/nolinger/probe"
 )
 
-// A hiccup delays some runs. Only a growing backlog delays half of them this long.
-const longestMedianLag = 50 * time.Millisecond
+const (
+	// A hiccup delays some runs. Only a growing backlog delays half of them this long.
+	longestMedianLag = 50 * time.Millisecond
+	leastShareOfRate = 0.95
+)
 
 // ephemeral reports whether the kernel picks the source ports.
 func (t *trial) ephemeral() bool { return t.Kubelet || t.Socket.KernelPorts }
@@ -30,11 +33,14 @@ func (t *trial) setLimits() {
 	}
 }
 
+// find adds a finding. Those that fail the run come first.
 func (t *trial) find(failed bool, format string, args ...any) {
-	t.result.Findings = append(t.result.Findings, fmt.Sprintf(format, args...))
+	place := len(t.result.Findings)
 	if failed {
-		t.result.Verdict = fail
+		place, t.result.Verdict = t.faults, fail
+		t.faults++
 	}
+	t.result.Findings = slices.Insert(t.result.Findings, place, fmt.Sprintf(format, args...))
 }
 
 func (t *trial) judge(totals load.Totals, danger string) {
@@ -55,6 +61,8 @@ func (t *trial) judge(totals load.Totals, danger string) {
 		t.find(true, "The rate did not hold: %s probes were skipped.", words.Count(r.Skipped))
 	} else if totals.MedianLag > longestMedianLag {
 		t.find(true, "The rate did not hold: half of the probes began over %s late.", words.Seconds(totals.MedianLag.Seconds()))
+	} else if r.Stopped == "" && r.Rate < leastShareOfRate*float64(t.Rate) {
+		t.find(true, "The rate did not hold: only %s probes a second were made.", rounded(r.Rate))
 	}
 	t.judgeHeadroom()
 	for _, why := range t.census.Missing {
@@ -68,7 +76,7 @@ func (t *trial) judgeHeadroom() {
 		t.forecast(&t.ports, "Ephemeral ports towards one target")
 	} else if r.Peak.Ports != nil {
 		// Probes that find the block used up are unknown, and have failed the verdict.
-		t.find(false, "No ephemeral port is needed: the probes held %s at most, from nolinger's own block.", words.Count(*r.Peak.Ports))
+		t.find(false, "No ephemeral port is needed: source ports come from nolinger's own block.")
 		if firstSweep := float64(t.destinations) > float64(r.Probes)/2; firstSweep && t.Socket.PortRest == 0 {
 			// What grew was each target's first entry, which its later probes reuse.
 			t.entries.Ceiling = uint64(t.destinations)

@@ -25,22 +25,39 @@ type lister struct {
 
 // openLister opens the namespace at path, or our own if that is empty.
 func openLister(path string) (*lister, error) {
-	l, opened := &lister{}, make(chan error)
-	go func() {
-		var err error
-		if path != "" {
-			runtime.LockOSThread() // Never unlocked, so the thread ends with the goroutine.
-			err = enter(path)
-		}
-		if err == nil {
-			l.fd, err = unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_SOCK_DIAG)
-		}
-		opened <- err
-	}()
+	l := &lister{}
+	open := func() (err error) {
+		l.fd, err = unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_SOCK_DIAG)
+		return os.NewSyscallError("sock_diag", err)
+	}
+	opened := make(chan error)
+	go func() { opened <- within(path, open) }()
 	if err := <-opened; err != nil {
-		return nil, os.NewSyscallError("sock_diag", err)
+		return nil, err
 	}
 	return l, nil
+}
+
+// within calls f in a namespace. The thread must come back: it may be the main
+// one, which never ends, and whose namespace counts as the process's.
+func within(path string, f func() error) error {
+	if path == "" {
+		return f()
+	}
+	runtime.LockOSThread()
+	home, err := os.Open("/proc/thread-self/ns/net")
+	if err != nil {
+		return err
+	}
+	defer home.Close()
+	if err = enter(path); err == nil {
+		err = f()
+	}
+	if lost := unix.Setns(int(home.Fd()), unix.CLONE_NEWNET); lost != nil {
+		return os.NewSyscallError("setns", lost) // Still locked, the thread runs nothing else.
+	}
+	runtime.UnlockOSThread()
+	return err
 }
 
 func enter(path string) error {
