@@ -1,0 +1,104 @@
+package deploy
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"go.yaml.in/yaml/v4"
+	corev1 "k8s.io/api/core/v1"
+)
+
+func (c cluster) testBadValues(t *testing.T) {
+	for value, want := range map[string]string{
+		"readinesGates=false":         "readinesGates",
+		"explain=no":                  "explain",
+		"probe.namespaces=shop":       "namespaces",
+		"probe.namespaces={Shop}":     "namespaces",
+		"api.port=70000":              "port",
+		"image.tag=":                  "tag",
+		"extraArgs={log-level=debug}": "extraArgs",
+		"podMonitor.enabled=true":     "needs api.expose",
+	} {
+		if output, err := c.helm("template", chart, "--set", value); err == nil || !strings.Contains(output, want) {
+			t.Errorf("--set %s: want a refusal that says %q, got %v: %.300s", value, want, err, output)
+		}
+	}
+}
+
+func (c cluster) podSpec(t *testing.T, namespace, release string) corev1.PodSpec {
+	t.Helper()
+	var spec corev1.PodSpec
+	text := c.Kubectl(t, "", "get", "daemonset", release, "--namespace", namespace, "--output=jsonpath={.spec.template.spec}")
+	if err := json.Unmarshal([]byte(text), &spec); err != nil {
+		t.Fatal(err)
+	}
+	return spec
+}
+
+func (c cluster) testDefaultPod(t *testing.T) {
+	c.Kubectl(t, "", "apply", "--filename", manifests)
+	spec := c.podSpec(t, "nolinger", "nolinger")
+	daemon := spec.Containers[0]
+	want := &corev1.SecurityContext{
+		RunAsUser: new(int64(0)), AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
+		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+		Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}, Add: []corev1.Capability{"BPF", "PERFMON", "NET_ADMIN"}},
+	}
+	if diff := cmp.Diff(want, daemon.SecurityContext); diff != "" {
+		t.Errorf("security context (-want +got):\n%s", diff)
+	}
+	if daemon.LivenessProbe != nil || daemon.StartupProbe != nil {
+		t.Error("a full conntrack table would get the daemon killed")
+	}
+	if _, limited := daemon.Resources.Limits[corev1.ResourceCPU]; limited {
+		t.Error("a CPU limit would make probes late")
+	}
+	if !strings.Contains(strings.Join(daemon.Args, " "), "--listen=127.0.0.1:") {
+		t.Errorf("the API is not on loopback: %q", daemon.Args)
+	}
+	if spec.HostPID || len(spec.Volumes) != 1 || !daemon.VolumeMounts[0].ReadOnly {
+		t.Errorf("want only the cgroup tree of the host, read-only; got hostPID %t and %+v", spec.HostPID, daemon.VolumeMounts)
+	}
+}
+
+func (c cluster) testEveryOption(t *testing.T) {
+	notes := c.install(t, "full", "--set-literal=probe.selector=tier in (web, api),!canary",
+		"--set=probe.namespaces={shop,bank},probe.configMap=files,enterPodNamespaces=true,extraArgs={--all-addresses}",
+		"--set=api.expose=true,api.port=9999,api.webConfigSecret=tls,image.pullSecrets={pull}")
+	if !strings.Contains(notes, "every pod") {
+		t.Errorf("the notes do not say who can reach the API:\n%s", notes)
+	}
+	daemon := c.podSpec(t, "default", "full").Containers[0]
+	want := []string{
+		"run", "--kubernetes", "--listen=:9999", "--readiness-gates=true", "--explain=true", "--node-condition=true",
+		"--probe-namespace=shop", "--probe-namespace=bank", "--probe-selector=tier in (web, api),!canary",
+		"--file=/etc/nolinger/probes", "--web-config-file=/etc/nolinger/web/web-config.yaml", "--all-addresses",
+	}
+	if diff := cmp.Diff(want, daemon.Args); diff != "" {
+		t.Errorf("arguments (-want +got):\n%s", diff)
+	}
+	if daemon.ReadinessProbe.TCPSocket == nil {
+		t.Error("the kubelet has no password, so it can only connect")
+	}
+}
+
+// The API server cannot judge a PodMonitor without the operator's definition.
+func (c cluster) testPodMonitor(t *testing.T) {
+	text := c.mustHelm(t, "template", chart, "--show-only=templates/podmonitor.yaml",
+		"--set=api.expose=true,podMonitor.enabled=true,podMonitor.labels.release=main,podMonitor.endpoint.scheme=https")
+	type endpoint struct{ Port, Scheme string }
+	var monitor struct {
+		Metadata struct{ Labels map[string]string }
+		Spec     struct {
+			Endpoints []endpoint `yaml:"podMetricsEndpoints"`
+		}
+	}
+	if err := yaml.Unmarshal([]byte(text), &monitor); err != nil {
+		t.Fatal(err)
+	}
+	if monitor.Metadata.Labels["release"] != "main" || !cmp.Equal(monitor.Spec.Endpoints, []endpoint{{"api", "https"}}) {
+		t.Errorf("the label or the endpoint is wrong:\n%s", text)
+	}
+}
