@@ -33,6 +33,30 @@ type Snapshot struct {
 	Overflow Overflow        `json:"overflow"`
 	// Findings has the gravest first.
 	Findings []Finding `json:"findings"`
+
+	// KubeletProbes and PodNames are for a caller that knows the node's pods to
+	// fill in. PodNames gives "namespace/name" by UID.
+	KubeletProbes *KubeletProbes    `json:"kubelet_probes,omitempty"`
+	PodNames      map[string]string `json:"-"`
+}
+
+// KubeletProbes is what the kubelet's probes hold, worked out from the pods' specs.
+type KubeletProbes struct {
+	Total ProbeCost `json:"total"`
+	// Pods is the costliest first.
+	Pods []ProbeCost `json:"pods"`
+}
+
+// ProbeCost is an estimate of what some probes hold once that has levelled off.
+type ProbeCost struct {
+	// Pod is "namespace/name", or empty in a total.
+	Pod  string  `json:"pod,omitempty"`
+	Rate float64 `json:"probes_per_second"`
+	// TimeWait is from TCP and gRPC probes. TimeWaitAtMost adds HTTP probes,
+	// whose sockets stay with the pod if it closes first.
+	TimeWait         uint64 `json:"estimated_time_wait"`
+	TimeWaitAtMost   uint64 `json:"estimated_time_wait_at_most"`
+	ConntrackEntries uint64 `json:"estimated_conntrack_entries"`
 }
 
 // Counters is the figures of the monitor's own namespace that cost only
@@ -65,6 +89,8 @@ type NamespaceDestination struct {
 	Connects            uint64         `json:"connects"`
 	AllocationFailures  uint64         `json:"allocation_failures"`
 	SecondsToExhaustion *float64       `json:"seconds_to_exhaustion"`
+	// Pod is "namespace/name" of the pod at Address, if the caller has filled it in.
+	Pod string `json:"pod,omitempty"`
 }
 
 // Ports is the use of ephemeral TCP ports. Counters start at Open.
@@ -81,6 +107,8 @@ type Ports struct {
 // start again after it was idle for ten minutes or pushed out of a full map.
 type Destination struct {
 	Address netip.AddrPort `json:"address"`
+	// Pod is "namespace/name" of the pod at Address, if the caller has filled it in.
+	Pod string `json:"pod,omitempty"`
 	// Used is the ephemeral ports that sockets in any state hold towards Address.
 	Used uint64 `json:"used"`
 	// Reusable is the part of Used that tcp_tw_reuse would give to a connect.
@@ -122,8 +150,10 @@ type Consumer struct {
 	Name string `json:"name"`
 	// Cgroup is the path in the cgroup v2 tree, or empty if it was not found.
 	Cgroup string `json:"cgroup"`
-	// Pod is the pod's UID, if Cgroup shows one.
-	Pod string `json:"pod"`
+	// Pod is the pod's UID, if Cgroup shows one. A caller that knows the node's
+	// pods moves that to PodUID, and puts "namespace/name" here.
+	Pod    string `json:"pod"`
+	PodUID string `json:"pod_uid,omitempty"`
 	// Namespace is as [Namespace.ID]. OwnNamespace says that it is the monitor's.
 	Namespace    uint64 `json:"network_namespace"`
 	OwnNamespace bool   `json:"own_namespace"`

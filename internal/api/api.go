@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/daemon"
 )
 
@@ -18,6 +19,8 @@ const pingTimeout = 5 * time.Second
 type Options struct {
 	Daemon  *daemon.Daemon
 	Metrics http.Handler
+	// Node gives the node document. Nil means the daemon's own.
+	Node func() conntrack.Snapshot
 	// Ready tells whether the first configuration is loaded.
 	Ready func() bool
 }
@@ -26,6 +29,9 @@ type routes struct{ Options }
 
 // NewHandler returns the daemon's routes.
 func NewHandler(options Options) http.Handler {
+	if options.Node == nil {
+		options.Node = options.Daemon.Node
+	}
 	r, mux := routes{options}, http.NewServeMux()
 	mux.HandleFunc("GET /api/v1/probes", r.probes)
 	mux.HandleFunc("GET /api/v1/node", r.node)
@@ -40,11 +46,7 @@ func NewHandler(options Options) http.Handler {
 	})
 }
 
-func (r routes) node(w http.ResponseWriter, _ *http.Request) { writeJSON(w, r.Daemon.Node()) }
-
-func (r routes) incidents(w http.ResponseWriter, _ *http.Request) {
-	writeJSON(w, map[string][]daemon.Incident{"incidents": r.Daemon.Incidents()})
-}
+func (r routes) node(w http.ResponseWriter, _ *http.Request) { writeJSON(w, r.Node()) }
 
 func (r routes) healthz(w http.ResponseWriter, request *http.Request) {
 	ctx, cancel := context.WithTimeout(request.Context(), pingTimeout)

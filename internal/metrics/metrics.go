@@ -8,11 +8,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/daemon"
 )
 
 // Metrics holds all series of one daemon.
 type Metrics struct {
+	// Node, if set before [Metrics.Handler], gives the node document in place of the daemon's own.
+	Node func() conntrack.Snapshot
+
 	registry *prometheus.Registry
 	runs     *runMetrics
 	kubelet  *kubeletMetrics // nil unless asked for
@@ -51,7 +55,10 @@ func (m *Metrics) SetConfigErrors(count int) { m.problems.Set(float64(count)) }
 
 // Handler serves the metrics, with those that are read from d at each scrape. Call it once.
 func (m *Metrics) Handler(d *daemon.Daemon) http.Handler {
-	m.registry.MustRegister(probeCollector{d}, nodeCollector{d})
+	if m.Node == nil {
+		m.Node = d.Node
+	}
+	m.registry.MustRegister(probeCollector{d}, nodeCollector{m.Node})
 	if m.kubelet != nil {
 		m.kubelet.daemon = d
 		m.registry.MustRegister(m.kubelet)

@@ -1,12 +1,12 @@
 package metrics
 
 import (
+	"cmp"
 	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/nolinger/nolinger/conntrack"
-	"github.com/nolinger/nolinger/daemon"
 )
 
 // maxDestinations caps the destinations that get series, fullest first.
@@ -15,7 +15,10 @@ const maxDestinations = 20
 // maxConsumers does the same for consumers, heaviest first.
 const maxConsumers = 10
 
-var consumerLabels = []string{"process", "cgroup", "pod_uid", "network_namespace"}
+var (
+	consumerLabels    = []string{"process", "cgroup", "pod_uid", "network_namespace", "namespace", "pod"}
+	destinationLabels = []string{"destination", "namespace", "pod"}
+)
 
 var (
 	nodeFamilies families
@@ -24,8 +27,8 @@ var (
 	timeWait           = nodeFamilies.gauge("nolinger_time_wait_sockets", "Sockets in TIME_WAIT.")
 	connects           = nodeFamilies.counter("nolinger_connects_total", "Outgoing TCP connects of all processes. Needs eBPF.")
 	allocationFailures = nodeFamilies.counter("nolinger_port_allocation_failures_total", "Connects that found no free port. Needs eBPF.")
-	portsUsed          = nodeFamilies.gauge("nolinger_destination_ports_used", "Ephemeral ports held towards each of the 20 fullest destinations.", "destination")
-	portsCapacity      = nodeFamilies.gauge("nolinger_destination_ports_capacity", "Ephemeral ports that can be held towards a destination.", "destination")
+	portsUsed          = nodeFamilies.gauge("nolinger_destination_ports_used", "Ephemeral ports held towards each of the 20 fullest destinations.", destinationLabels...)
+	portsCapacity      = nodeFamilies.gauge("nolinger_destination_ports_capacity", "Ephemeral ports that can be held towards a destination.", destinationLabels...)
 	tableEntries       = nodeFamilies.gauge("nolinger_conntrack_entries", "Entries in the conntrack table.")
 	tableLimit         = nodeFamilies.gauge("nolinger_conntrack_entries_limit", "The most entries that the conntrack table takes.")
 	tableDrops         = nodeFamilies.counter("nolinger_conntrack_drops_total", "Packets dropped for want of a conntrack entry.")
@@ -34,8 +37,8 @@ var (
 	ownEntries         = nodeFamilies.gauge("nolinger_own_conntrack_entries", "Conntrack entries of nolinger's own probes.")
 
 	nodeVerdict      = nodeFamilies.gauge("nolinger_node_verdict", "1 for the node's present verdict, and 0 for the others.", "verdict")
-	portsReusable    = nodeFamilies.gauge("nolinger_destination_ports_reusable", "Used ports that tcp_tw_reuse would give to a connect.", "destination")
-	portsLeft        = nodeFamilies.gauge("nolinger_destination_ports_exhaustion_seconds", "Time until a destination has no port left. Absent if its use levels off.", "destination")
+	portsReusable    = nodeFamilies.gauge("nolinger_destination_ports_reusable", "Used ports that tcp_tw_reuse would give to a connect.", destinationLabels...)
+	portsLeft        = nodeFamilies.gauge("nolinger_destination_ports_exhaustion_seconds", "Time until a destination has no port left. Absent if its use levels off.", destinationLabels...)
 	tableLeft        = nodeFamilies.gauge("nolinger_conntrack_exhaustion_seconds", "Time until the conntrack table is full. Absent if its use levels off.")
 	tableStates      = nodeFamilies.gauge("nolinger_conntrack_state_entries", "Unexpired conntrack entries by TCP state or other protocol.", "state")
 	consumerConnects = nodeFamilies.counter("nolinger_consumer_connects_total", "TCP connects of each of the 10 heaviest consumers.", consumerLabels...)
@@ -47,21 +50,23 @@ var (
 	dataPathInfo     = nodeFamilies.gauge("nolinger_data_path_info", "Always 1; the label names a data path whose table is not read.", "data_path")
 )
 
-type nodeCollector struct{ daemon *daemon.Daemon }
+type nodeCollector struct{ read func() conntrack.Snapshot }
 
 func (nodeCollector) Describe(out chan<- *prometheus.Desc) { nodeFamilies.describe(out) }
 
 func (c nodeCollector) Collect(out chan<- prometheus.Metric) {
-	node := c.daemon.Node()
+	node := c.read()
 	accountingInfo.send(out, 1, string(node.Source))
 	sendKnown(out, timeWait, node.Ports.TimeWait)
 	sendKnown(out, connects, node.Ports.Connects)
 	sendKnown(out, allocationFailures, node.Ports.AllocationFailures)
 	for _, destination := range node.Ports.Destinations[:min(len(node.Ports.Destinations), maxDestinations)] {
-		portsUsed.send(out, float64(destination.Used), destination.Address.String())
-		portsCapacity.send(out, float64(destination.Capacity), destination.Address.String())
-		portsReusable.send(out, float64(destination.Reusable), destination.Address.String())
-		sendKnown(out, portsLeft, destination.SecondsToExhaustion, destination.Address.String())
+		namespace, pod := splitPod(destination.Pod)
+		labels := []string{destination.Address.String(), namespace, pod}
+		portsUsed.send(out, float64(destination.Used), labels...)
+		portsCapacity.send(out, float64(destination.Capacity), labels...)
+		portsReusable.send(out, float64(destination.Reusable), labels...)
+		sendKnown(out, portsLeft, destination.SecondsToExhaustion, labels...)
 	}
 	sendKnown(out, tableEntries, node.Conntrack.Entries)
 	sendKnown(out, tableLimit, node.Conntrack.Max)
@@ -74,6 +79,7 @@ func (c nodeCollector) Collect(out chan<- prometheus.Metric) {
 		tableStates.send(out, float64(entries), state)
 	}
 	sendVerdictAndSight(out, &node)
+	sendProbeCosts(out, node.KubeletProbes)
 	sendConsumers(out, node.Consumers[:min(len(node.Consumers), maxConsumers)])
 }
 
@@ -93,10 +99,11 @@ func sendVerdictAndSight(out chan<- prometheus.Metric, node *conntrack.Snapshot)
 }
 
 func sendConsumers(out chan<- prometheus.Metric, consumers []conntrack.Consumer) {
-	sent := map[[4]string]bool{}
+	sent := map[[6]string]bool{}
 	for _, c := range consumers {
+		namespace, pod := splitPod(c.Pod)
 		// Two whose cgroups were not found can look alike, which would fail the scrape.
-		labels := [4]string{c.Name, c.Cgroup, c.Pod, strconv.FormatUint(c.Namespace, 10)}
+		labels := [6]string{c.Name, c.Cgroup, cmp.Or(c.PodUID, c.Pod), strconv.FormatUint(c.Namespace, 10), namespace, pod}
 		if sent[labels] {
 			continue
 		}

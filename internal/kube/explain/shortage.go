@@ -1,0 +1,51 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/daemon"
+	"github.com/nolinger/nolinger/probe"
+)
+
+// stillTrue is for how long after a failure the node's present state is evidence about it.
+const stillTrue = time.Minute
+
+// shortage describes how the node was short of ports or entries between from and to, if it was.
+func shortage(incidents []daemon.Incident, node *conntrack.Snapshot, from, to time.Time) string {
+	lacking := map[probe.Reason]string{probe.ReasonPortExhaustion: "ephemeral ports", probe.ReasonConntrackFull: "conntrack entries"}
+	// The daemon notices trouble up to two seconds late, and a status gives whole seconds.
+	const noticed = 3 * time.Second
+	for _, incident := range incidents {
+		if what := lacking[incident.Reason]; what != "" && !incident.LastSeen.Before(from) && incident.Started.Before(to.Add(noticed)) {
+			return fmt.Sprintf("The node was short of %s around then (incident %d%s).", what, incident.ID, figures(incident, node.PodNames))
+		}
+	}
+	if node.Verdict == conntrack.Critical && len(node.Findings) > 0 && time.Since(to) < stillTrue {
+		return "The node is short of ports or conntrack entries: " + node.Findings[0].Message + "."
+	}
+	return ""
+}
+
+func figures(incident daemon.Incident, podNames map[string]string) (text string) {
+	evidence := incident.Evidence
+	if evidence == nil {
+		return ""
+	}
+	f := evidence.Figures
+	if evidence.Destination != "" {
+		text = fmt.Sprintf("; %.0f of %.0f ports towards %s in use", f["ports_used"], f["ports_capacity"], evidence.Destination)
+	} else if entries, known := f["conntrack_entries"]; known && incident.Reason == probe.ReasonConntrackFull {
+		text = fmt.Sprintf("; %.0f of %.0f entries in use", entries, f["conntrack_max"])
+	}
+	if len(evidence.Consumers) > 0 {
+		heaviest := evidence.Consumers[0]
+		text += "; the heaviest consumer was " + heaviest.Name
+		if heaviest.Pod != "" {
+			text += " in pod " + cmp.Or(podNames[heaviest.Pod], heaviest.Pod)
+		}
+	}
+	return text
+}

@@ -1,0 +1,111 @@
+// Package names adds what Kubernetes knows to the node document: pods' names,
+// and what the kubelet's probes of them cost.
+package names
+
+import (
+	"cmp"
+	"net/netip"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nolinger/nolinger/conntrack"
+)
+
+// maxDeparted is how many deleted pods are still named, as their sockets and incidents outlive them.
+const maxDeparted = 256
+
+// Pods is the node's pods.
+type Pods interface {
+	Pods() []*corev1.Pod
+	ByAddress(netip.Addr) *corev1.Pod
+}
+
+// A Namer is safe for concurrent use.
+type Namer struct {
+	pods Pods
+
+	mu       sync.Mutex
+	departed [maxDeparted]struct{ uid, name string }
+	next     int
+}
+
+// New returns a namer, which must be told of changes with [Namer.PodChanged].
+func New(pods Pods) *Namer { return &Namer{pods: pods} }
+
+// PodChanged remembers the name of a deleted pod.
+func (n *Namer) PodChanged(old, current *corev1.Pod) {
+	if old == nil || current != nil && current.UID == old.UID {
+		return
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.departed[n.next].uid, n.departed[n.next].name = cgroupUID(old), nameOf(old)
+	n.next = (n.next + 1) % maxDeparted
+}
+
+func nameOf(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
+
+// cgroupUID is the UID that the kubelet knows, which for a static pod is not its mirror's.
+func cgroupUID(pod *corev1.Pod) string {
+	if hash := pod.Annotations[corev1.MirrorPodAnnotationKey]; len(hash) == 32 {
+		return hash
+	}
+	return string(pod.UID)
+}
+
+func (n *Namer) byUID(pods []*corev1.Pod) map[string]string {
+	names := make(map[string]string, len(pods))
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, pod := range n.departed {
+		if pod.uid != "" {
+			names[pod.uid] = pod.name
+		}
+	}
+	for _, pod := range pods {
+		names[cgroupUID(pod)] = nameOf(pod)
+	}
+	return names
+}
+
+// at names no hostNetwork pod, whose address is the node's.
+func (n *Namer) at(address netip.AddrPort) string {
+	if pod := n.pods.ByAddress(address.Addr().Unmap()); pod != nil && !pod.Spec.HostNetwork {
+		return nameOf(pod)
+	}
+	return ""
+}
+
+// Describe fills node in, and returns it.
+func (n *Namer) Describe(node conntrack.Snapshot) conntrack.Snapshot {
+	pods := n.pods.Pods()
+	node.PodNames, node.KubeletProbes = n.byUID(pods), probeCosts(pods)
+	for i := range node.Ports.Destinations {
+		node.Ports.Destinations[i].Pod = n.at(node.Ports.Destinations[i].Address)
+	}
+	consumers := [][]conntrack.Consumer{node.Consumers}
+	for _, namespace := range node.Namespaces {
+		consumers = append(consumers, namespace.Consumers)
+		for i := range namespace.Destinations {
+			namespace.Destinations[i].Pod = n.at(namespace.Destinations[i].Address)
+		}
+	}
+	for _, list := range consumers {
+		for i := range list {
+			nameConsumer(&list[i], &node)
+		}
+	}
+	return node
+}
+
+func nameConsumer(c *conntrack.Consumer, node *conntrack.Snapshot) {
+	if c.Pod == "" {
+		return
+	}
+	c.PodUID, c.Pod = c.Pod, cmp.Or(node.PodNames[c.Pod], c.Pod)
+	for i := range node.Findings {
+		node.Findings[i].Message = strings.ReplaceAll(node.Findings[i].Message, "pod "+c.PodUID, "pod "+c.Pod)
+	}
+}

@@ -1,0 +1,118 @@
+// Package pressure reports a shortage of ports or conntrack entries as a Node condition and an Event.
+package pressure
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/kube/events"
+	"github.com/nolinger/nolinger/internal/printable"
+)
+
+const (
+	conditionType corev1.NodeConditionType = "nolinger.io/ConnectionPressure"
+
+	period         = 5 * time.Second
+	longestRetry   = 2 * time.Minute
+	requestTimeout = 10 * time.Second
+)
+
+// A Reporter keeps one node's condition.
+type Reporter struct {
+	Client   *rest.RESTClient
+	Node     string
+	Read     func() conntrack.Snapshot
+	Recorder *events.Recorder
+	Logger   *slog.Logger
+
+	judge judge
+	// stored is the status that the API server holds, once fetched is true.
+	stored  corev1.ConditionStatus
+	fetched bool
+	// announced tells that the last Event, of this daemon or the one before, was of pressure.
+	announced bool
+}
+
+// Run reports until ctx ends. The condition then stays as it is.
+func (r *Reporter) Run(ctx context.Context) {
+	for wait := period; ; {
+		if err := r.report(ctx); err == nil {
+			wait = period
+		} else if ctx.Err() == nil {
+			wait = min(2*wait, longestRetry)
+			r.Logger.Warn("the node's condition is not up to date", "retry_in", wait, "error", err)
+		}
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (r *Reporter) report(ctx context.Context) error {
+	if !r.fetched {
+		if err := r.fetch(ctx); err != nil {
+			return err
+		}
+	}
+	node := r.Read()
+	now := r.judge.next(read(&node, r.announced), time.Now())
+	r.announce(now)
+	if now.status == r.stored {
+		return nil
+	}
+	// A write that fails may have taken effect all the same.
+	r.stored = ""
+	if err := r.write(ctx, now); err != nil {
+		return err
+	}
+	r.stored = now.status
+	return nil
+}
+
+func (r *Reporter) fetch(ctx context.Context) error {
+	var node corev1.Node
+	// Version 0 lets the API server answer from its cache.
+	err := r.Client.Get().Resource("nodes").Name(r.Node).Param("resourceVersion", "0").Timeout(requestTimeout).Do(ctx).Into(&node)
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == conditionType {
+			r.stored, r.announced = condition.Status, condition.Status == corev1.ConditionTrue
+		}
+	}
+	r.fetched = err == nil
+	return err
+}
+
+func (r *Reporter) announce(now reading) {
+	switch {
+	case now.status == corev1.ConditionTrue && !r.announced:
+		r.announced = true
+		r.Recorder.Node(corev1.EventTypeWarning, "ConnectionPressure", now.message)
+	case now.status == corev1.ConditionFalse && r.announced:
+		r.announced = false
+		r.Recorder.Node(corev1.EventTypeNormal, "ConnectionPressureOver", now.message)
+	}
+}
+
+func (r *Reporter) write(ctx context.Context, now reading) error {
+	at := metav1.Now()
+	// A whole NodeStatus would send empty fields that are not ours.
+	patch, err := json.Marshal(map[string]map[string][]corev1.NodeCondition{"status": {"conditions": {{
+		Type: conditionType, Status: now.status, Reason: now.reason, Message: printable.Line(now.message, 1024),
+		LastHeartbeatTime: at, LastTransitionTime: at,
+	}}}})
+	if err != nil {
+		return err
+	}
+	return r.Client.Patch(types.StrategicMergePatchType).Resource("nodes").Name(r.Node).SubResource("status").
+		Body(patch).Timeout(requestTimeout).Do(ctx).Error()
+}
