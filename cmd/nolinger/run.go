@@ -27,19 +27,21 @@ type runFlags struct {
 	daemon    daemon.Options
 	log       logFlags
 
+	kubernetes     kubernetesFlags
 	kubeletMetrics bool
 }
 
 func newRunCommand() *cobra.Command {
 	var f runFlags
 	command := &cobra.Command{
-		Use:   "run -f PATH...",
+		Use:   "run [-f PATH...] [--kubernetes]",
 		Short: "Run the daemon",
 		Long: `Run probes until SIGTERM or SIGINT. Files are watched for changes, and SIGHUP reads them again.
 
 Each flag can be set by a variable instead: --source-ports by NOLINGER_SOURCE_PORTS, and so on.`,
 		Example: `  nolinger run -f /etc/nolinger/probes.d
-  nolinger run -f deployment.yaml --host 127.0.0.1`,
+  nolinger run -f deployment.yaml --host 127.0.0.1
+  nolinger run --kubernetes --node-name worker-1 --probe-namespace shop`,
 		Args: f.files.morePaths,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if err := readEnvironment(command.Flags()); err != nil {
@@ -57,6 +59,7 @@ Each flag can be set by a variable instead: --source-ports by NOLINGER_SOURCE_PO
 	flags.StringVar(&f.webConfig, "web-config-file", "", "Prometheus web configuration file, for TLS and authentication")
 	flags.DurationVar(&f.daemon.MaxUnknown, "max-unknown", time.Minute, "how long a probe may give only unknown results before its state is unknown")
 	flags.BoolVar(&f.kubeletMetrics, "kubelet-metrics", false, "also export the kubelet's prober_probe_total and prober_probe_duration_seconds")
+	f.kubernetes.add(command)
 	addExecFlag(command, &f.daemon.AllowExec)
 	addSocketFlags(command, &f.daemon.Socket)
 	addAccountingFlag(command, &f.daemon.Accounting)
@@ -65,8 +68,11 @@ Each flag can be set by a variable instead: --source-ports by NOLINGER_SOURCE_PO
 }
 
 func (f *runFlags) check() error {
-	if len(f.files.paths) == 0 {
-		return usagef("name a file or directory with -f")
+	if len(f.files.paths) == 0 && !f.kubernetes.enabled {
+		return usagef("name a file or directory with -f, or give --kubernetes")
+	}
+	if err := f.kubernetes.check(); err != nil {
+		return err
 	}
 	if f.daemon.MaxUnknown <= 0 {
 		return usagef("--max-unknown must be above zero")
@@ -80,6 +86,9 @@ func (f *runFlags) check() error {
 func (f *runFlags) run(command *cobra.Command) error {
 	reload := hangups(command.Context())
 	logger := f.log.logger(command.ErrOrStderr())
+	if err := f.kubernetes.connect(logger); err != nil {
+		return err
+	}
 	listener, err := net.Listen("tcp", f.listen)
 	if err != nil {
 		return err
@@ -93,16 +102,21 @@ func (f *runFlags) run(command *cobra.Command) error {
 	}
 	logger.Info("started", "version", version(), "listen", listener.Addr().String())
 	loader := fileLoader{daemon: d, series: series, logger: logger}
-	handler := api.NewHandler(api.Options{Daemon: d, Metrics: series.Handler(d), Ready: loader.loaded.Load})
 
 	parts, ctx := errgroup.WithContext(command.Context())
+	node, synced := f.kubernetes.start(ctx, parts, d, f.files.allAddresses, logger)
+	series.Node = node
+	ready := func() bool { return synced() && (len(f.files.paths) == 0 || loader.loaded.Load()) }
+	handler := api.NewHandler(api.Options{Daemon: d, Metrics: series.Handler(d), Node: node, Ready: ready})
 	parts.Go(func() error { return d.Run(ctx) })
 	parts.Go(func() error { return api.Serve(ctx, listener, handler, f.webConfig, logger) })
 	go exitIfStuck(ctx, d.Ping, func() {
 		logger.Error("a probe loop has stopped turning; exiting in order to be restarted")
 		os.Exit(int(exitFailed))
 	})
-	parts.Go(func() error { return files.Watch(ctx, f.files.paths, f.files.options(command), reload, loader.apply) })
+	if len(f.files.paths) > 0 {
+		parts.Go(func() error { return files.Watch(ctx, f.files.paths, f.files.options(command), reload, loader.apply) })
+	}
 	if os.Getpid() == 1 {
 		go check.ReapOrphans(ctx)
 	}

@@ -19,8 +19,12 @@ const (
 	ProbeAnnotation = "nolinger.io/probe"
 	// ProbesAnnotation declares readiness probes.
 	ProbesAnnotation = "nolinger.io/probes"
+)
 
-	maxAnnotation = 8 << 10
+// Reasons for a probe to be inactive that are the fault of its author.
+const (
+	foreignHost = "its host is not one of the pod's own addresses"
+	overBudget  = "the pod's probes come to more runs a second than its budget"
 )
 
 // A Choice picks the pods whose own probes are run. The zero value leaves it to their annotations.
@@ -76,7 +80,7 @@ func confine(spec *probe.Spec, pod *corev1.Pod) {
 	case len(addresses(pod)) == 0 || sandboxGone(pod):
 		spec.Inactive = "the pod has no address"
 	case !owns(pod, spec.Host):
-		spec.Inactive = "its host is not one of the pod's own addresses"
+		spec.Inactive = foreignHost
 	}
 }
 

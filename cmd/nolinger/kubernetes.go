@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/daemon"
+	"github.com/nolinger/nolinger/internal/kube/events"
+	"github.com/nolinger/nolinger/internal/kube/gate"
+	"github.com/nolinger/nolinger/internal/source/pods"
+)
+
+type kubernetesFlags struct {
+	enabled                       bool
+	node, kubeconfig, selector    string
+	namespaces                    []string
+	gates, explain, nodeCondition bool
+
+	choice pods.Choice      // set by check
+	client *rest.RESTClient // set by connect
+}
+
+func (f *kubernetesFlags) add(command *cobra.Command) {
+	flags := command.Flags()
+	flags.BoolVar(&f.enabled, "kubernetes", false, "watch the pods of the node named by --node-name")
+	flags.StringVar(&f.node, "node-name", "", "name of this node in Kubernetes")
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "cluster to use (default KUBECONFIG, or else the pod's service account)")
+	flags.StringSliceVar(&f.namespaces, "probe-namespace", nil, "run the probes of the pods in this namespace; may be repeated")
+	flags.StringVar(&f.selector, "probe-selector", "", "run the probes of the pods with these labels; with --probe-namespace, a pod must match both")
+	flags.BoolVar(&f.gates, "readiness-gates", true, "run the probes that pods declare, and write their readiness gates")
+	flags.BoolVar(&f.explain, "explain", true, "check the kubelet's probe failures, and explain them in Events")
+	flags.BoolVar(&f.nodeCondition, "node-condition", true, "report connection pressure as a condition of the Node")
+}
+
+func (f *kubernetesFlags) check() error {
+	if !f.enabled {
+		if f.node+f.kubeconfig+f.selector != "" || len(f.namespaces) > 0 {
+			return usagef("--node-name, --kubeconfig, --probe-namespace and --probe-selector need --kubernetes")
+		}
+		return nil
+	}
+	// The kubelet, too, takes its node's name in lower case.
+	if f.node = strings.ToLower(strings.TrimSpace(f.node)); f.node == "" {
+		return usagef("--kubernetes needs --node-name or NOLINGER_NODE_NAME")
+	}
+	if len(validation.IsDNS1123Subdomain(f.node)) > 0 {
+		return usagef("--node-name: %q cannot be the name of a node", f.node)
+	}
+	for _, given := range f.namespaces {
+		namespace := strings.ToLower(strings.TrimSpace(given))
+		if len(validation.IsDNS1123Label(namespace)) > 0 {
+			return usagef("--probe-namespace: %q cannot be the name of a namespace", given)
+		}
+		if !slices.Contains(f.choice.Namespaces, namespace) {
+			f.choice.Namespaces = append(f.choice.Namespaces, namespace)
+		}
+	}
+	if strings.TrimSpace(f.selector) != "" {
+		var err error
+		if f.choice.Selector, err = labels.Parse(f.selector); err != nil {
+			return usagef("--probe-selector: %w", err)
+		}
+	}
+	return nil
+}
+
+// connect reads the credentials. It sends nothing, so the daemon starts while the API server is away.
+func (f *kubernetesFlags) connect(logger *slog.Logger) (err error) {
+	if f.enabled {
+		klog.SetSlogLogger(logger)
+		f.client, err = pods.NewClient(f.kubeconfig, "nolinger/"+version())
+	}
+	return err
+}
+
+// start returns the node document, and whether the first list of pods has been applied.
+func (f *kubernetesFlags) start(ctx context.Context, parts *errgroup.Group, d *daemon.Daemon, allAddresses bool, logger *slog.Logger) (node func() conntrack.Snapshot, synced func() bool) {
+	if !f.enabled {
+		return d.Node, func() bool { return true }
+	}
+	watcher, recorder := pods.NewWatcher(f.client, f.node), events.NewRecorder(f.client, f.node, logger)
+	controller := gate.New(gate.Options{
+		Client: f.client, Daemon: d, Recorder: recorder, Logger: logger,
+		Choice: f.choice, AllAddresses: allAddresses, Gates: f.gates,
+	})
+	watcher.OnChange(controller.PodChanged)
+	node = startReports(ctx, parts, reportOptions{
+		client: f.client, watcher: watcher, recorder: recorder, daemon: d, node: f.node, logger: logger,
+		explain: f.explain, nodeCondition: f.nodeCondition,
+	})
+	logger.Info("watching pods", "node", f.node, "server", f.client.Get().URL().Host)
+	parts.Go(func() error { recorder.Run(ctx); return nil })
+	parts.Go(func() error { controller.Run(ctx); return nil })
+	parts.Go(func() error { watcher.Run(ctx); return nil })
+	return node, watcher.Synced
+}
