@@ -31,13 +31,10 @@ rules:
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create]
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [list, watch]
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get]
@@ -197,9 +194,8 @@ spec:
       reason: Forbidden
       expression: >-
         variables.kind != 'events' ||
-        [variables.before, variables.after].all(event, event == null ||
-          event.?source.?component.orValue('') == 'nolinger' &&
-          event.?source.?host.orValue('') == variables.node)
+        variables.after.?source.?component.orValue('') == 'nolinger' &&
+        variables.after.?source.?host.orValue('') == variables.node
     - message: nolinger may change no metadata
       reason: Forbidden
       expression: >-

@@ -17,9 +17,9 @@ func (c cluster) testPermissions(t *testing.T) {
 		want           []string
 	}{
 		{"watch", "explain=false", nil},
-		{"gates", "readinessGates=true", []string{"create events", "patch events", "patch pods/status"}},
-		{"explain", "explain=true", []string{"create events", "patch events", "list events", "watch events"}},
-		{"pressure", "nodeCondition=true", []string{"create events", "patch events", "get nodes", "patch nodes/status"}},
+		{"gates", "readinessGates=true", []string{"create events", "patch pods/status"}},
+		{"explain", "explain=true", []string{"create events"}},
+		{"pressure", "nodeCondition=true", []string{"create events", "get nodes", "patch nodes/status"}},
 	} {
 		t.Run(mode.release, func(t *testing.T) {
 			c.install(t, mode.release, "--set=readinessGates=false,explain=false,nodeCondition=false", "--set="+mode.value)

@@ -72,7 +72,6 @@ var policyCases = []struct{ name, path, body, refusal string }{
 	{"add pressure", nodePath, condition(pressure, "True"), ""},
 	{"change pressure", nodePath, condition(pressure, "False"), ""},
 	{"own event", eventsPath, event("own", "nolinger", "here"), ""},
-	{"repeat own event", eventsPath + "/own", `{"count": 2}`, ""},
 
 	{"another node", "nodes/there/status", condition(pressure, "True"), "only its own node"},
 	{"another node's pod", "namespaces/default/pods/far/status", condition(gate, "True"), "pods of its own node"},
@@ -93,7 +92,7 @@ var policyCases = []struct{ name, path, body, refusal string }{
 	{"add a node address", nodePath, `{"status": {"addresses": [{"type": "InternalIP", "address": "192.0.2.3"}]}}`, noStatus},
 	{"event as the kubelet", eventsPath, event("a", "kubelet", "here"), ownEvents},
 	{"event as another node", eventsPath, event("b", "nolinger", "there"), ownEvents},
-	{"take over an event", eventsPath + "/kubelets", `{"source": {"component": "nolinger"}}`, ownEvents},
+	{"take over an event", eventsPath + "/kubelets", `{"source": {"component": "nolinger"}}`, "cannot patch"},
 	{"the pod itself", "namespaces/default/pods/near", `{"metadata": {"labels": {"app": "db"}}}`, "cannot patch"},
 }
 

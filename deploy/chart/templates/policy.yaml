@@ -40,9 +40,8 @@ spec:
       reason: Forbidden
       expression: >-
         variables.kind != 'events' ||
-        [variables.before, variables.after].all(event, event == null ||
-          event.?source.?component.orValue('') == 'nolinger' &&
-          event.?source.?host.orValue('') == variables.node)
+        variables.after.?source.?component.orValue('') == 'nolinger' &&
+        variables.after.?source.?host.orValue('') == variables.node
     - message: nolinger may change no metadata
       reason: Forbidden
       expression: >-

@@ -15,17 +15,12 @@ rules:
   {{- if or .Values.readinessGates .Values.explain .Values.nodeCondition }}
   - apiGroups: [""]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create]
   {{- end }}
   {{- if .Values.readinessGates }}
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
-  {{- end }}
-  {{- if .Values.explain }}
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [list, watch]
   {{- end }}
   {{- if .Values.nodeCondition }}
   - apiGroups: [""]
