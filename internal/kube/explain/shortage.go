@@ -35,8 +35,11 @@ func figures(incident daemon.Incident, podNames map[string]string) (text string)
 		return ""
 	}
 	f := evidence.Figures
-	if evidence.Destination != "" {
+	// A census from just before a sudden shortage does not show it.
+	if evidence.Destination != "" && f["ports_used"] >= f["ports_capacity"]/2 {
 		text = fmt.Sprintf("; %.0f of %.0f ports towards %s in use", f["ports_used"], f["ports_capacity"], evidence.Destination)
+	} else if failed := f["allocation_failures"]; failed > 0 && incident.Reason == probe.ReasonPortExhaustion {
+		text = fmt.Sprintf("; %.0f connects had found no port", failed)
 	} else if entries, known := f["conntrack_entries"]; known && incident.Reason == probe.ReasonConntrackFull {
 		text = fmt.Sprintf("; %.0f of %.0f entries in use", entries, f["conntrack_max"])
 	}

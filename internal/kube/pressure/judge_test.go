@@ -1,0 +1,34 @@
+package pressure
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nolinger/nolinger/conntrack"
+)
+
+func TestTheConditionDoesNotFlap(t *testing.T) {
+	const unread = 0
+	var j judge
+	for _, step := range []struct {
+		second  int64
+		percent uint64
+		want    corev1.ConditionStatus
+	}{
+		{0, 10, "False"}, {5, 69, "False"}, {10, 70, "True"}, {15, 65, "True"}, {100, 65, "True"},
+		{105, 59, "True"}, {160, 61, "True"}, {165, 59, "True"}, {224, 59, "True"}, {225, 59, "False"},
+		{230, unread, "Unknown"}, {235, 10, "Unknown"}, {295, 10, "False"},
+		{300, 95, "True"}, {305, unread, "True"}, {365, unread, "Unknown"},
+	} {
+		// A warning alone is what a node with Cilium or IPVS always has.
+		node := conntrack.Snapshot{Verdict: conntrack.Warning}
+		if step.percent != unread {
+			node.Conntrack = conntrack.Table{Entries: &step.percent, Max: new(uint64(100))}
+		}
+		if got := j.next(read(&node, j.current.status == corev1.ConditionTrue), time.Unix(step.second, 0)); got.status != step.want {
+			t.Fatalf("%+v: got %+v", step, got)
+		}
+	}
+}
