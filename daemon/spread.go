@@ -9,7 +9,7 @@ const (
 	// A batch delays the shard's other probes, so it is kept to a few milliseconds' work.
 	batchSize   = 50
 	shortestGap = time.Millisecond
-	longestGap  = 250 * time.Millisecond
+	longestGap  = 500 * time.Millisecond
 )
 
 // startOffset is where in the period the index-th of count probes starts.

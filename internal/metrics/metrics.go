@@ -63,7 +63,7 @@ func (m *Metrics) Handler(d *daemon.Daemon) http.Handler {
 		m.kubelet.daemon = d
 		m.registry.MustRegister(m.kubelet)
 	}
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{DisableCompression: true}) // gzip would cost more than the scrape
 }
 
 // A family is a metric whose values are read at each scrape.
