@@ -32,10 +32,10 @@ func (g *guard) reportIncidents(ctx context.Context) {
 	}
 }
 
-// gather reads the node. It may wait for a census, so it never runs on a loop.
+// gather reads the node afresh, as the last census may be from before the trouble. That takes time, so it never runs on a loop.
 func (g *guard) gather(id uint64, reason probe.Reason) *probe.Evidence {
 	evidence := &probe.Evidence{Incident: id, Figures: map[string]float64{}, Consumers: []probe.Consumer{}}
-	node, counters := g.node.Snapshot(), g.node.Counters()
+	node, counters := g.node.Refresh(), g.node.Counters()
 	figures := map[string]*uint64{
 		"conntrack_entries": counters.Entries, "conntrack_max": counters.Max, "conntrack_drops": counters.Drops,
 		"allocation_failures": counters.AllocationFailures, "time_wait": node.Ports.TimeWait,

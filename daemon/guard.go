@@ -33,7 +33,7 @@ type nodeReader interface {
 	Counters() conntrack.Counters
 	Drops() (uint64, error)
 	DataPaths() []string
-	Snapshot() conntrack.Snapshot
+	Refresh() conntrack.Snapshot
 }
 
 // The guard watches the node: it tells the node's faults from a target's, keeps

@@ -19,9 +19,9 @@ type fakeNode struct {
 	dataPaths                          []string
 }
 
-func (n *fakeNode) Drops() (uint64, error)       { return n.drops, nil }
-func (n *fakeNode) DataPaths() []string          { return n.dataPaths }
-func (n *fakeNode) Snapshot() conntrack.Snapshot { return conntrack.Snapshot{} }
+func (n *fakeNode) Drops() (uint64, error)      { return n.drops, nil }
+func (n *fakeNode) DataPaths() []string         { return n.dataPaths }
+func (n *fakeNode) Refresh() conntrack.Snapshot { return conntrack.Snapshot{} }
 
 func (n *fakeNode) Counters() conntrack.Counters {
 	return conntrack.Counters{Entries: &n.entries, Max: new(uint64(1000)), Drops: &n.drops, AllocationFailures: &n.allocationFailures}

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// shardRate is the probes a second from which another core is taken; it is about half of what one holds.
+	// shardRate is the probes a second from which another core is taken; one holds some 16,000 HTTP probes.
 	shardRate = 12_000
 	maxShards = 16
 )

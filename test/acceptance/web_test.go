@@ -1,0 +1,35 @@
+package acceptance
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net/http"
+	"os"
+	"testing"
+	"time"
+
+	"golang.org/x/crypto/bcrypt"
+
+	"github.com/nolinger/nolinger/internal/testlab"
+)
+
+func TestRoutesCanNeedTLSAndAPassword(t *testing.T) {
+	where, dir := loopback(t), t.TempDir()
+	certFile, keyFile := testlab.SelfSigned(t, time.Now().Add(time.Hour))
+	hash, err := bcrypt.GenerateFromPassword([]byte("open sesame"), bcrypt.MinCost)
+	must(t, err)
+	config := writeFile(t, dir, "web.yaml", fmt.Sprintf("tls_server_config: {cert_file: %s, key_file: %s}\nbasic_auth_users: {sre: %q}\n", certFile, keyFile, hash))
+	address := unusedAddress(t, where)
+	args := []string{"run", "-f", probeFile(t, steady("web", "tcp://"+address)), "--listen", address, "--web-config-file", config}
+	daemon := launch{args: args}.start(t, where)
+	client := http.Client{Transport: &http.Transport{Dial: where.Dial, DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
+	for url, want := range map[string]int{"https://sre:open%20sesame@": 200, "https://sre:guess@": 401, "https://": 401} {
+		testlab.Eventually(t, fmt.Sprint(url, " to give ", want), func() bool {
+			response, err := client.Get(url + address + "/api/v1/probes")
+			return err == nil && response.Body.Close() == nil && response.StatusCode == want
+		})
+	}
+	daemon.Kill()
+	must(t, os.Remove(keyFile))
+	expectText(t, expectExit(t, where, 1, launch{args: args}).Stderr(), "no such file")
+}
