@@ -50,7 +50,7 @@ func (c *Controller) listen(events <-chan daemon.Event) {
 			c.queue.Add(types.UID(event.Spec.Container.PodUID))
 		}
 		// Missed comes only with a later event, and there may be none.
-		behind = behind || event.Missed > 0 || len(events) >= cap(events)/2
+		behind = behind || event.Missed > 0 || len(events) > cap(events)/2
 		if behind && len(events) == 0 {
 			c.enqueueAll()
 			behind = false
