@@ -14,7 +14,7 @@ probe:
   # that a node can reach.
   configMap: ""
 
-# Each of these three brings its own RBAC rules, and takes them away when false.
+# Turning one of these three off also takes away the RBAC rules that only it needs.
 # Run the probes that pods declare, and set their nolinger.io/ready condition.
 readinessGates: true
 # Repeat a probe that the kubelet failed, and write an Event with the evidence.

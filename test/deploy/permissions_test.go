@@ -17,9 +17,9 @@ func (c cluster) testPermissions(t *testing.T) {
 		want           []string
 	}{
 		{"watch", "explain=false", nil},
-		{"gates", "readinessGates=true", []string{"create events", "patch pods/status"}},
-		{"explain", "explain=true", []string{"create events"}},
-		{"pressure", "nodeCondition=true", []string{"create events", "get nodes", "patch nodes/status"}},
+		{"gates", "readinessGates=true", []string{"patch pods/status"}},
+		{"explain", "explain=true", nil},
+		{"pressure", "nodeCondition=true", []string{"get nodes", "patch nodes/status"}},
 	} {
 		t.Run(mode.release, func(t *testing.T) {
 			c.install(t, mode.release, "--set=readinessGates=false,explain=false,nodeCondition=false", "--set="+mode.value)
@@ -28,7 +28,7 @@ func (c cluster) testPermissions(t *testing.T) {
 				got = c.permissions(t, "system:serviceaccount:default:"+mode.release)
 				return len(got) > 0
 			})
-			want := slices.Sorted(slices.Values(append(mode.want, "list pods", "watch pods")))
+			want := slices.Sorted(slices.Values(append(mode.want, "create events", "list pods", "watch pods")))
 			if diff := cmp.Diff(want, got); diff != "" {
 				t.Errorf("(-want +got):\n%s", diff)
 			}

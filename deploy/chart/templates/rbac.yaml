@@ -12,11 +12,9 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
-  {{- if or .Values.readinessGates .Values.explain .Values.nodeCondition }}
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
-  {{- end }}
   {{- if .Values.readinessGates }}
   - apiGroups: [""]
     resources: [pods/status]
