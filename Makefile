@@ -1,12 +1,13 @@
 GO            ?= go
 TESTFLAGS     ?=
 VMFLAGS       ?=
+E2EFLAGS      ?=
 BENCHFLAGS    ?=
 HOLD          ?= 70s
 LINT_VERSION  := v2.15.0
 GOLANGCI_LINT ?= bin/golangci-lint
 
-.PHONY: build demo test test-vm bench footprint lint generate provision
+.PHONY: build demo test test-vm test-e2e bench footprint lint generate provision
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/nolinger ./cmd/nolinger
@@ -24,6 +25,12 @@ test-vm:
 	@scripts/provision.sh vm
 	GO="$(GO)" test/vm/run.sh $(VMFLAGS)
 
+# The chart on a real Kubernetes node, which is a QEMU guest. Needs root.
+test-e2e:
+	@scripts/provision.sh e2e
+	$(MAKE) image ARCHES=amd64 IMAGE=localhost/nolinger:dev
+	GO="$(GO)" test/e2e/run.sh $(E2EFLAGS)
+
 # CPU per probe beside other probers. Needs root, two cores and an idle machine.
 bench:
 	@scripts/provision.sh bench || echo "Going on: whatever needs a missing program will say so." >&2
@@ -35,8 +42,8 @@ footprint: provision
 
 lint: provision $(GOLANGCI_LINT)
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "not formatted: $$files"; exit 1; }
-	$(GO) vet -tags vm ./...
-	$(GOLANGCI_LINT) run --build-tags vm ./...
+	$(GO) vet -tags vm,e2e ./...
+	$(GOLANGCI_LINT) run --build-tags vm,e2e ./...
 	git grep -lIzE '^#(!.*[/ ]| shellcheck shell=)(ba)?sh$$' -- ':!*.go' ':!*.md' ':!*.yaml' ':!*.txtar' | xargs -0 shellcheck
 
 generate: provision
@@ -44,6 +51,8 @@ generate: provision
 
 provision:
 	@scripts/provision.sh || echo "Going on: whatever needs a missing program will say so." >&2
+
+include deploy/deploy.mk
 
 bin/golangci-lint:
 	GOBIN="$(CURDIR)/bin" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Installs what the tests, the linters and `make generate` need.
 # It installs only what is missing, and starts no service. If there is micromamba, it also puts
-# etcd, kube-apiserver, kubectl and helm in NOLINGER_TOOLS (default ~/.cache/nolinger/tools).
+# etcd, Kubernetes and helm in NOLINGER_TOOLS (default ~/.cache/nolinger/tools).
 # Arguments add to that:
 #
 #   go     Go itself, into GO_HOME (default /usr/local/go), unless it is there or on the PATH
 #   vm     QEMU and the rest of what `make test-vm` needs
+#   e2e    The same, and what `make test-e2e` needs besides
 #   bench  The probers that `make bench` compares with
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
@@ -30,12 +31,17 @@ vm_needs=(
   "mkfs.ext4 e2fsprogs"
   "depmod kmod"
 )
+e2e_needs=(
+  "ssh openssh-client"
+  "openssl openssl"
+  "nsenter util-linux"
+)
 bench_needs=(
   "haproxy haproxy"
   "prometheus-blackbox-exporter prometheus-blackbox-exporter"
   "taskset util-linux"
 )
-conda_packages=(kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd kubernetes-helm)
+conda_packages=(kubernetes-{server,node,client}"=1.34.3" etcd kubernetes-helm)
 tools=${NOLINGER_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/nolinger/tools}
 go_version=1.26.8
 go_home=${GO_HOME:-/usr/local/go}
@@ -110,7 +116,7 @@ provide_packages() {
 provide_control_plane() {
   local program
   command -v micromamba >/dev/null || return 0
-  for program in etcd kube-apiserver kubectl helm; do
+  for program in etcd kube-apiserver kubelet kubectl helm; do
     [[ -x $tools/bin/$program ]] && continue
     echo "provision: installing ${conda_packages[*]} in $tools" >&2
     micromamba create -y -q -p "$tools" --override-channels -c conda-forge "${conda_packages[@]}" ||
@@ -152,9 +158,10 @@ for extra in "$@"; do
     needs+=("/etc/ssl/certs/ca-certificates.crt ca-certificates")
     ;;
   vm) needs+=("${vm_needs[@]}") ;;
+  e2e) needs+=("${vm_needs[@]}" "${e2e_needs[@]}") ;;
   bench) needs+=("${bench_needs[@]}") ;;
   *)
-    echo "usage: $0 [go] [vm] [bench]" >&2
+    echo "usage: $0 [go] [vm] [e2e] [bench]" >&2
     exit 2
     ;;
   esac

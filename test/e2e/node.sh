@@ -1,0 +1,61 @@
+# shellcheck shell=bash
+# Runs inside the guest, from the disk that cluster.sh packs, and makes it a Kubernetes node.
+set -euo pipefail
+if [[ $(</proc/cmdline) != *nolinger.guest=* ]]; then
+  echo "this starts a kubelet, and runs only in a test guest" >&2
+  exit 1
+fi
+# shellcheck source=test/e2e/addresses.sh
+source addresses.sh
+
+mount --make-rshared /
+hostname "$NODE_NAME"
+modprobe -a virtio_net overlay
+ip link set eth0 up
+ip address add "$NODE_IP/24" dev eth0
+ip route add "$SERVICES" dev eth0
+echo 1 >/proc/sys/net/ipv4/ip_forward
+# An emulator translates code afresh for every address that it is loaded at.
+echo 0 >/proc/sys/kernel/randomize_va_space
+
+# The packages' own scripts, which never ran, would have made these.
+mkdir -p /usr/local/bin /etc/dropbear /etc/cni/net.d /root/.ssh
+for name in ip{,6}tables{,-save,-restore}; do ln -s /usr/sbin/xtables-nft-multi "/usr/local/bin/$name"; done
+echo /bin/bash >/etc/shells
+echo nameserver 127.0.0.1 >/etc/resolv.conf
+tr -d - </proc/sys/kernel/random/uuid >/etc/machine-id
+cp ssh.pub /root/.ssh/authorized_keys
+chmod -R go= /root
+
+cat >/etc/cni/net.d/e2e.conflist <<END
+{"cniVersion": "1.0.0", "name": "e2e", "plugins": [{"type": "ptp",
+  "ipam": {"type": "host-local", "ranges": [[{"subnet": "$PODS"}]], "routes": [{"dst": "198.18.0.0/15"}]}}]}
+END
+cat >containerd.toml <<END
+version = 2
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "$PAUSE_IMAGE"
+disable_apparmor = true
+cni = {bin_dir = "/usr/lib/cni", conf_dir = "/etc/cni/net.d"}
+END
+cat >kubelet.yaml <<END
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+authentication: {x509: {clientCAFile: ca.crt}}
+tlsCertFile: kubelet.crt
+tlsPrivateKeyFile: kubelet.key
+imageGCHighThresholdPercent: 100 # There is no registry to pull an image from again.
+END
+
+keep_running() {
+  while true; do
+    "$@" || sleep 1
+  done &
+}
+
+keep_running dropbear -F -R -s
+keep_running containerd --config containerd.toml --log-level warn
+until [[ -S /run/containerd/containerd.sock ]]; do sleep 0.5; done
+keep_running ./kubelet --config "$PWD/kubelet.yaml" --kubeconfig "$PWD/kubelet.conf" --node-ip "$NODE_IP"
+keep_running ./kube-proxy --kubeconfig "$PWD/admin.conf" --cluster-cidr "$PODS"
+wait

@@ -1,0 +1,83 @@
+// Target is the workload of the tests on a real node. Each argument opens a port:
+//
+//	target http:8000=healthy tcp:8001=closed grpc:8002=hanging
+//
+// A test changes it over HTTP, on port 7000:
+//
+//	/set?port=http:8000=failing   changes what a port does
+//	/accepted                     counts the connections accepted on those ports
+//	/exhaust?to=ADDRESS           holds connections to ADDRESS until no source port is left, and counts them
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+)
+
+const mostHeld = 1000
+
+type target struct {
+	mu    sync.Mutex
+	stops map[int]func()
+	held  []net.Conn
+}
+
+func main() {
+	t := &target{stops: map[int]func(){}}
+	for _, setting := range os.Args[1:] {
+		if err := t.set(setting); err != nil {
+			log.Fatal(err)
+		}
+	}
+	handle("/set", func(r *http.Request) (int, error) { return 0, t.set(r.FormValue("port")) })
+	handle("/accepted", func(*http.Request) (int, error) { return int(accepted.Load()), nil })
+	handle("/exhaust", func(r *http.Request) (int, error) { return t.exhaust(r.FormValue("to")) })
+	log.Fatal(http.ListenAndServe(":7000", nil))
+}
+
+func handle(path string, do func(*http.Request) (int, error)) {
+	http.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
+		n, err := do(r)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		fmt.Fprint(w, n)
+	})
+}
+
+func (t *target) set(setting string) error {
+	p, err := parsePort(setting)
+	if err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if stop := t.stops[p.number]; stop != nil {
+		stop()
+	}
+	t.stops[p.number], err = p.open()
+	return err
+}
+
+func (t *target) exhaust(address string) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for len(t.held) < mostHeld {
+		conn, err := net.DialTimeout("tcp", address, time.Minute)
+		if errors.Is(err, syscall.EADDRNOTAVAIL) {
+			return len(t.held), nil
+		} else if err != nil {
+			return 0, err
+		}
+		t.held = append(t.held, conn)
+	}
+	return 0, fmt.Errorf("ports are left after %d connections", mostHeld)
+}

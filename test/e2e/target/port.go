@@ -1,0 +1,125 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"regexp"
+	"strconv"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"google.golang.org/grpc"
+	health "google.golang.org/grpc/health/grpc_health_v1"
+)
+
+var accepted atomic.Int64
+
+// An HTTP port that is "stumbling" fails one request and passes the rest.
+var portSyntax = regexp.MustCompile(`^(http|tcp|grpc):(\d+)=(healthy|failing|hanging|closed|stumbling)$`)
+
+type port struct {
+	health.UnimplementedHealthServer
+	protocol, mode string
+	number         int
+	requests       atomic.Int64
+}
+
+func parsePort(setting string) (*port, error) {
+	parts := portSyntax.FindStringSubmatch(setting)
+	if parts == nil {
+		return nil, fmt.Errorf("%q does not match %s", setting, portSyntax)
+	}
+	number, err := strconv.Atoi(parts[2])
+	return &port{protocol: parts[1], number: number, mode: parts[3]}, err
+}
+
+func (p *port) open() (stop func(), err error) {
+	if p.mode == "closed" || p.protocol == "tcp" && p.mode == "failing" {
+		return nil, nil
+	}
+	plain, err := net.ListenTCP("tcp4", &net.TCPAddr{Port: p.number})
+	if err != nil {
+		return nil, err
+	}
+	listener := countingListener{plain}
+	switch {
+	case p.protocol == "http":
+		go func() { _ = http.Serve(listener, p) }() // Ends with the listener.
+	case p.protocol == "grpc":
+		server := grpc.NewServer()
+		health.RegisterHealthServer(server, p)
+		go func() { _ = server.Serve(listener) }() // Ends with the listener.
+	case p.mode == "hanging":
+		err = fillBacklog(plain)
+	default:
+		go drain(listener)
+	}
+	return func() { plain.Close() }, err
+}
+
+func (p *port) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	first := p.requests.Add(1) == 1
+	switch {
+	case p.mode == "hanging":
+		<-r.Context().Done()
+	case p.mode == "failing", p.mode == "stumbling" && first:
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}
+}
+
+func (p *port) Check(ctx context.Context, _ *health.HealthCheckRequest) (*health.HealthCheckResponse, error) {
+	switch p.mode {
+	case "hanging":
+		<-ctx.Done()
+		return nil, ctx.Err()
+	case "failing":
+		return &health.HealthCheckResponse{Status: health.HealthCheckResponse_NOT_SERVING}, nil
+	}
+	return &health.HealthCheckResponse{Status: health.HealthCheckResponse_SERVING}, nil
+}
+
+// drain leaves it to each client to close first, as most servers do.
+func drain(listener net.Listener) {
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go func() {
+			defer conn.Close()
+			_, _ = io.Copy(io.Discard, conn) // A reset ends it as well as a FIN.
+		}()
+	}
+}
+
+// fillBacklog makes the kernel ignore SYNs: a backlog of 0 holds one connection, which is never accepted.
+func fillBacklog(listener *net.TCPListener) error {
+	raw, err := listener.SyscallConn()
+	if err != nil {
+		return err
+	}
+	if controlErr := raw.Control(func(fd uintptr) { err = syscall.Listen(int(fd), 0) }); controlErr != nil {
+		return controlErr
+	} else if err != nil {
+		return err
+	}
+	// If this fails, a probe has taken the place first.
+	if conn, err := net.DialTimeout("tcp", listener.Addr().String(), time.Second); err == nil {
+		conn.Close()
+	}
+	return nil
+}
+
+type countingListener struct{ net.Listener }
+
+func (l countingListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err == nil {
+		accepted.Add(1)
+	}
+	return conn, err
+}
