@@ -32,7 +32,7 @@ func (d *daemon) holdings(b *testing.B) holdings {
 		}
 		least = holdings{
 			residentMiB: min(least.residentMiB, float64(d.kernelStatus(b, "VmRSS", 10))/1024),
-			heapMiB:     min(least.heapMiB, gauge("go_memstats_heap_alloc_bytes")/(1<<20)),
+			heapMiB:     min(least.heapMiB, gauge("go_memstats_next_gc_bytes")/2/(1<<20)), // the goal is twice the live heap
 			goroutines:  min(least.goroutines, int(gauge("go_goroutines"))),
 			series:      len(regexp.MustCompile(`(?m)^nolinger_.*pod="[^"]`).FindAllString(text, -1)),
 		}
@@ -43,7 +43,7 @@ func (d *daemon) holdings(b *testing.B) holdings {
 // BenchmarkPodChurn keeps 250 pods on the node while 5,000 more come and go.
 // Every pod has its own probe run, declares another and has a gate. Run it with -benchtime 1x.
 func BenchmarkPodChurn(b *testing.B) {
-	const residents, visitors, batch, limitMiB = 250, 5000, 50, 80
+	const residents, visitors, batch, limitMiB, heapSlack = 250, 5000, 50, 80, 1.25
 	lab := newPodLab(b)
 	each := func(from, count int, do func(i int) error) {
 		var group errgroup.Group
@@ -72,10 +72,15 @@ func BenchmarkPodChurn(b *testing.B) {
 		each(from, batch, func(i int) error { return lab.remove(fmt.Sprint("pod-", i)) })
 	}
 	awaitPods(residents)
-	after, peak := d.holdings(b), float64(d.kernelStatus(b, "VmHWM", 10))/1024
+	// A destination's ring of ports is kept for two minutes after its last use.
+	after := d.holdings(b)
+	for deadline := time.Now().Add(5 * time.Minute); after.heapMiB > heapSlack*before.heapMiB && time.Now().Before(deadline); {
+		after = d.holdings(b)
+	}
+	peak := float64(d.kernelStatus(b, "VmHWM", 10)) / 1024
 	b.Logf("before %+v, after %+v, peak %.1f MiB", before, after, peak)
 	b.ReportMetric(peak, "peak-MiB")
-	if peak >= limitMiB || after.heapMiB > 1.25*before.heapMiB || after.goroutines > before.goroutines+2 || after.series != before.series {
+	if peak >= limitMiB || after.heapMiB > heapSlack*before.heapMiB || after.goroutines > before.goroutines+2 || after.series != before.series {
 		b.Error("the daemon did not come back to its start, or went over its limit")
 	}
 }
