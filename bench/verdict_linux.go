@@ -77,7 +77,7 @@ func (t *trial) judgeHeadroom() {
 	} else if r.Peak.Ports != nil {
 		// Probes that find the block used up are unknown, and have failed the verdict.
 		t.find(false, "No ephemeral port is needed: source ports come from nolinger's own block.")
-		if firstSweep := float64(t.destinations) > float64(r.Probes)/2; firstSweep && t.Socket.PortRest == 0 {
+		if firstSweep := float64(t.destinations) >= float64(r.Probes)/3; firstSweep && t.Socket.PortRest == 0 {
 			// What grew was each target's first entry, which its later probes reuse.
 			t.entries.Ceiling = uint64(t.destinations)
 		}

@@ -53,7 +53,7 @@ func TestNewContainerStartsOver(t *testing.T) {
 	s.runUntil(4500 * ms)
 	same(t, "startup runs", s.starts["startup"], "[4s]")
 	same(t, "events", s.events,
-		"[startup failure at 1.5s readiness failure at 1.5s startup unknown at 3.5s startup success at 4s readiness success at 4s]")
+		"[readiness failure at 1.5s startup unknown at 3.5s startup success at 4s readiness success at 4s]")
 }
 
 func TestOldContainersResultIsNotTheNewOnes(t *testing.T) {

@@ -72,7 +72,7 @@ func (t *Tracker) Follow(status ContainerStatus) {
 		t.state, t.settled, t.heldUntil, t.unknownSince = initialState(kind), false, time.Time{}, time.Time{}
 	}
 	switch {
-	case status.ID == "":
+	case status.ID == "", t.settled:
 	case !status.Running:
 		t.state = Failure
 	case status.Terminating && kind != Readiness, status.Started && kind == Startup:

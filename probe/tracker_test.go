@@ -65,7 +65,9 @@ func TestTrackerFollowsTheModel(t *testing.T) {
 			"replace": replace,
 			"repeat":  func(*rapid.T) { tracker.Follow(status) },
 			"exit": func(*rapid.T) {
-				status.Running, want.state, want.onHold = false, Failure, true
+				if status.Running = false; !want.onHold {
+					want.state, want.onHold = Failure, true
+				}
 				tracker.Follow(status)
 			},
 			"run": func(t *rapid.T) {

@@ -52,6 +52,13 @@ func (l *Loop) newExchange(plan Plan) *exchange {
 	}
 	x.Plan = plan
 	x.Destination = netip.AddrPortFrom(plan.Destination.Addr().Unmap(), plan.Destination.Port())
+	if addr := x.Destination.Addr(); addr.IsUnspecified() { // the kernel takes it for loopback, and answers from there
+		loopback := netip.IPv6Loopback()
+		if addr.Is4() {
+			loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+		}
+		x.Destination = netip.AddrPortFrom(loopback, x.Destination.Port())
+	}
 	return x
 }
 

@@ -233,6 +233,9 @@ func (l *Loop) answered(a answer) {
 func (l *Loop) abandonSYN(leg *synLeg, how ending) (untracked bool) {
 	destination := leg.exchange.Destination
 	delete(l.syn.legs, leg.sequence)
+	if how == endForgotten {
+		delete(l.syn.sources, destination.Addr()) // a wrong checksum would be met with silence too
+	}
 	leg.exchange = nil
 	return l.dialer.forgetAndRelease(l.dialer.synPorts, leg.lease, netip.AddrPortFrom(leg.source, leg.lease.port), destination, how)
 }

@@ -69,6 +69,23 @@ func TestAnswerToAnotherSYNIsIgnored(t *testing.T) {
 	}
 }
 
+func TestSYNFollowsANewSourceAddress(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	lab, r := testlab.NewPair(t), newRig(t, Options{})
+	plan := Plan{Destination: netip.MustParseAddrPort("198.18.0.2:80"), Close: HalfOpen}
+	lab.Target.Listen(t, ":80")
+	lab.Target.Nft(t, "table inet f { chain in { type filter hook input priority 0; ip saddr "+testlab.ProberIPv4+" tcp dport 80 drop; }; }")
+	r.run(plan, 50*time.Millisecond)
+	lab.Prober.Run(t, "ip", "address", "add", "198.18.5.1/32", "dev", testlab.Link)
+	lab.Prober.Run(t, "ip", "route", "replace", "198.18.0.2/32", "dev", testlab.Link, "src", "198.18.5.1")
+	lab.Target.Run(t, "ip", "route", "add", "198.18.5.1/32", "dev", testlab.Link)
+	r.mustPass(t, plan)
+	listen(t, ":80")
+	r.mustPass(t, Plan{Destination: netip.MustParseAddrPort("0.0.0.0:80"), Close: HalfOpen})
+}
+
 func FuzzSegment(f *testing.F) {
 	f.Add(append([]byte{0x45, 19: 0}, 0, 80, 0xee, 0x48, 0, 0, 0, 0, 0, 0, 0, 8, 0x50, flagSYN|flagACK), []byte{111, 0, 0, 0, 2, 3})
 	f.Fuzz(func(t *testing.T, data, extendedError []byte) {

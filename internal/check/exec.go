@@ -36,6 +36,9 @@ func runExec(ctx context.Context, spec *probe.Spec) Attempt {
 	runtime.LockOSThread()
 	err := runOwnChild(command)
 	runtime.UnlockOSThread()
+	if command.Process != nil {
+		_ = command.Cancel() // what it left behind would pile up with each run; mostly there is nothing
+	}
 
 	var attempt Attempt
 	switch state := command.ProcessState; {

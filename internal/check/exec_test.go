@@ -1,9 +1,11 @@
 package check
 
 import (
+	"os"
 	"strings"
 	"testing"
 
+	"github.com/nolinger/nolinger/internal/testlab"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -27,4 +29,13 @@ func TestCommandVerdicts(t *testing.T) {
 			t.Errorf("%q: %+v", c.command, got.Result)
 		}
 	}
+}
+
+func TestCommandLeavesNothingRunning(t *testing.T) {
+	got := newChecker(t).Once(t.Context(), &probe.Spec{Protocol: probe.Exec, Command: []string{"sh", "-c", "sleep 100 & echo $!"}, Timeout: patience})
+	expect(t, got, probe.Success, probe.ReasonOK, probe.BlameNone)
+	testlab.Eventually(t, "process "+got.Output+" to end", func() bool {
+		stat, err := os.ReadFile("/proc/" + got.Output + "/stat")
+		return got.Output != "" && (err != nil || strings.Contains(string(stat), ") Z "))
+	})
 }

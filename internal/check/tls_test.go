@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"os"
 	"strings"
@@ -18,7 +19,6 @@ import (
 )
 
 func TestProtocolIsNegotiatedAndNoConnectionIsReused(t *testing.T) {
-	t.Setenv("HTTPS_PROXY", "http://127.0.0.1:1")
 	for _, c := range []struct {
 		scheme, disable, want string
 		config                *tls.Config
@@ -39,6 +39,27 @@ func TestProtocolIsNegotiatedAndNoConnectionIsReused(t *testing.T) {
 		if strings.Count(trace.String(), "* connected to") != 2 || (got.Handshake > 0) != (c.config != nil) {
 			t.Errorf("%+v: handshake %v, and:\n%s", c, got.Handshake, &trace)
 		}
+	}
+}
+
+func TestProxyVariablesAreIgnored(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	t.Setenv("HTTPS_PROXY", "http://127.0.0.1:1")
+	// Go never proxies loopback, so the target has another address.
+	address := netip.AddrPortFrom(testlab.TargetIPv4(0), 443)
+	names := make(chan [2]string, 1)
+	server := &httptest.Server{Listener: testlab.NewPair(t).Target.Listen(t, ":443"), Config: &http.Server{
+		Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { names <- [2]string{r.Host, r.TLS.ServerName} }),
+	}}
+	server.StartTLS()
+	defer server.Close()
+	spec := specOf("https", address, "/")
+	spec.Headers = []probe.Header{{Name: "Host", Value: "shop.example"}}
+	expect(t, newChecker(t).Once(t.Context(), spec), probe.Success, probe.ReasonOK, probe.BlameNone)
+	if got := <-names; got != [2]string{"shop.example", ""} {
+		t.Errorf("Host and TLS server name: %q", got)
 	}
 }
 

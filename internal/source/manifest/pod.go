@@ -130,6 +130,7 @@ func (p *pod) targets(c *corev1.Container) []target {
 	if first.status != nil {
 		second.status = new(*first.status)
 		second.status.Ready = false // the kubelet has never tried this address
+		second.status.Started = first.status.Started && (c.StartupProbe == nil || !usesPodAddress(c.StartupProbe))
 	}
 	return []target{first, second}
 }
