@@ -9,6 +9,15 @@ import (
 	"github.com/nolinger/nolinger/probe"
 )
 
+var (
+	kubeletFamilies families
+
+	proberTotal = kubeletFamilies.counter("prober_probe_total", "Runs that gave a verdict, as the kubelet counts them.",
+		"probe_type", "container", "pod", "namespace", "pod_uid", "result")
+	proberDuration = kubeletFamilies.histogram("prober_probe_duration_seconds", "How long runs that passed took, in the kubelet's buckets.",
+		"probe_type", "container", "pod", "namespace")
+)
+
 var probeTypes = map[probe.Kind]string{probe.Liveness: "Liveness", probe.Readiness: "Readiness", probe.Startup: "Startup"}
 
 // kubeletMetrics are the kubelet's own two, so that its dashboards and alerts work.
@@ -34,13 +43,9 @@ type kubeletSeries struct {
 
 func newKubeletMetrics() *kubeletMetrics {
 	return &kubeletMetrics{
-		total: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "prober_probe_total", Help: "Runs that gave a verdict, as the kubelet counts them. Needs --kubelet-metrics.",
-		}, []string{"probe_type", "container", "pod", "namespace", "pod_uid", "result"}),
-		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "prober_probe_duration_seconds", Help: "How long runs that passed took, as the kubelet counts them. Needs --kubelet-metrics.",
-		}, []string{"probe_type", "container", "pod", "namespace"}),
-		series: make(map[kubeletKey]*kubeletSeries),
+		total:    proberTotal.counterVec(),
+		duration: proberDuration.histogramVec(prometheus.HistogramOpts{}),
+		series:   make(map[kubeletKey]*kubeletSeries),
 	}
 }
 

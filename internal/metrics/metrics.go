@@ -12,6 +12,13 @@ import (
 	"github.com/nolinger/nolinger/daemon"
 )
 
+var (
+	daemonFamilies families
+
+	configErrors = daemonFamilies.gauge("nolinger_config_errors", "Errors in the probe files as last read. A file with an error keeps its last good probes.")
+	buildInfo    = daemonFamilies.gauge("nolinger_build_info", "Always 1; the label gives the version.", "version")
+)
+
 // Metrics holds all series of one daemon.
 type Metrics struct {
 	// Node, if set before [Metrics.Handler], gives the node document in place of the daemon's own.
@@ -30,13 +37,8 @@ func New(version string, withKubelets bool) *Metrics {
 	if withKubelets {
 		m.kubelet = newKubeletMetrics()
 	}
-	m.problems = prometheus.NewGauge(prometheus.GaugeOpts{
-		Name: "nolinger_config_errors",
-		Help: "Errors in the probe files as last read. A file with an error keeps its last good probes.",
-	})
-	build := prometheus.NewGauge(prometheus.GaugeOpts{
-		Name: "nolinger_build_info", Help: "Always 1; the label gives the version.", ConstLabels: prometheus.Labels{"version": version},
-	})
+	m.problems = configErrors.gaugeVec().WithLabelValues()
+	build := buildInfo.gaugeVec().WithLabelValues(version)
 	build.Set(1)
 	m.registry.MustRegister(m.problems, build, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
@@ -64,47 +66,4 @@ func (m *Metrics) Handler(d *daemon.Daemon) http.Handler {
 		m.registry.MustRegister(m.kubelet)
 	}
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{DisableCompression: true}) // gzip would cost more than the scrape
-}
-
-// A family is a metric whose values are read at each scrape.
-type family struct {
-	desc *prometheus.Desc
-	kind prometheus.ValueType
-}
-
-// families lists what one collector may send.
-type families []family
-
-func (all *families) add(kind prometheus.ValueType, name, help string, labels ...string) family {
-	f := family{prometheus.NewDesc(name, help, labels, nil), kind}
-	*all = append(*all, f)
-	return f
-}
-
-func (all *families) gauge(name, help string, labels ...string) family {
-	return all.add(prometheus.GaugeValue, name, help, labels...)
-}
-
-func (all *families) counter(name, help string, labels ...string) family {
-	return all.add(prometheus.CounterValue, name, help, labels...)
-}
-
-func (all *families) describe(out chan<- *prometheus.Desc) {
-	for _, f := range *all {
-		out <- f.desc
-	}
-}
-
-func (f family) send(out chan<- prometheus.Metric, value float64, labels ...string) {
-	// Only a label that is not UTF-8 fails, and it must not cost the whole scrape.
-	if metric, err := prometheus.NewConstMetric(f.desc, f.kind, value, labels...); err == nil {
-		out <- metric
-	}
-}
-
-// sendKnown leaves an unavailable figure out, so that it is never taken for zero.
-func sendKnown[Number uint64 | float64](out chan<- prometheus.Metric, f family, value *Number, labels ...string) {
-	if value != nil {
-		f.send(out, float64(*value), labels...)
-	}
 }

@@ -9,13 +9,27 @@ import (
 	"github.com/nolinger/nolinger/probe"
 )
 
-var secondsBuckets = []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10}
+var (
+	runFamilies families
+
+	results     = runFamilies.counter("nolinger_results_total", "Runs of all probes, before thresholds.", "protocol", "result", "reason", "blame")
+	runDuration = runFamilies.histogram("nolinger_run_duration_seconds", "How long runs took.", "protocol")
+	scheduleLag = runFamilies.histogram("nolinger_schedule_lag_seconds", "How long after they were due runs began.")
+	skippedRuns = runFamilies.counter("nolinger_skipped_runs_total", "Runs left out because the one before had not ended.")
+)
+
+// latencyBuckets are classic and native at once. From a microsecond to an hour the native ones number under 130.
+var latencyBuckets = prometheus.HistogramOpts{
+	Buckets:                      []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10},
+	NativeHistogramBucketFactor:  1.2,
+	NativeHistogramZeroThreshold: 1e-6,
+}
 
 // runMetrics count every run. Their series follow fixed sets, not the probes.
 type runMetrics struct {
 	results  *prometheus.CounterVec
 	duration *prometheus.HistogramVec
-	lag      prometheus.Histogram
+	lag      prometheus.Observer
 	skipped  prometheus.Counter
 
 	mu sync.RWMutex
@@ -36,22 +50,15 @@ type runSeries struct {
 }
 
 func newRunMetrics(registry *prometheus.Registry) *runMetrics {
+	lag := scheduleLag.histogramVec(latencyBuckets)
 	m := &runMetrics{
-		results: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "nolinger_results_total", Help: "Runs of all probes, before thresholds.",
-		}, []string{"protocol", "result", "reason", "blame"}),
-		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "nolinger_run_duration_seconds", Help: "How long runs took.", Buckets: secondsBuckets,
-		}, []string{"protocol"}),
-		lag: prometheus.NewHistogram(prometheus.HistogramOpts{
-			Name: "nolinger_schedule_lag_seconds", Help: "How long after they were due runs began.", Buckets: secondsBuckets,
-		}),
-		skipped: prometheus.NewCounter(prometheus.CounterOpts{
-			Name: "nolinger_skipped_runs_total", Help: "Runs left out because the one before had not ended.",
-		}),
-		series: make(map[runKey]runSeries),
+		results:  results.counterVec(),
+		duration: runDuration.histogramVec(latencyBuckets),
+		lag:      lag.WithLabelValues(),
+		skipped:  skippedRuns.counterVec().WithLabelValues(),
+		series:   make(map[runKey]runSeries),
 	}
-	registry.MustRegister(m.results, m.duration, m.lag, m.skipped)
+	registry.MustRegister(m.results, m.duration, lag, m.skipped)
 	return m
 }
 

@@ -1,0 +1,70 @@
+package metrics
+
+import "github.com/prometheus/client_golang/prometheus"
+
+// A family is one metric name. Declaring it is what puts it on the reference page.
+type family struct {
+	name, help  string
+	labels      []string
+	isHistogram bool
+	desc        *prometheus.Desc
+	kind        prometheus.ValueType
+}
+
+// families lists what one collector may send.
+type families []family
+
+func (all *families) add(kind prometheus.ValueType, name, help string, labels ...string) family {
+	f := family{name: name, help: help, labels: labels, desc: prometheus.NewDesc(name, help, labels, nil), kind: kind}
+	*all = append(*all, f)
+	return f
+}
+
+func (all *families) gauge(name, help string, labels ...string) family {
+	return all.add(prometheus.GaugeValue, name, help, labels...)
+}
+
+func (all *families) counter(name, help string, labels ...string) family {
+	return all.add(prometheus.CounterValue, name, help, labels...)
+}
+
+func (all *families) histogram(name, help string, labels ...string) family {
+	f := family{name: name, help: help, labels: labels, isHistogram: true}
+	*all = append(*all, f)
+	return f
+}
+
+// These three are for values that are kept between scrapes; send is for those that are read at each.
+
+func (f family) gaugeVec() *prometheus.GaugeVec {
+	return prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: f.name, Help: f.help}, f.labels)
+}
+
+func (f family) counterVec() *prometheus.CounterVec {
+	return prometheus.NewCounterVec(prometheus.CounterOpts{Name: f.name, Help: f.help}, f.labels)
+}
+
+func (f family) histogramVec(buckets prometheus.HistogramOpts) *prometheus.HistogramVec {
+	buckets.Name, buckets.Help = f.name, f.help
+	return prometheus.NewHistogramVec(buckets, f.labels)
+}
+
+func (all *families) describe(out chan<- *prometheus.Desc) {
+	for _, f := range *all {
+		out <- f.desc
+	}
+}
+
+func (f family) send(out chan<- prometheus.Metric, value float64, labels ...string) {
+	// Only a label that is not UTF-8 fails, and it must not cost the whole scrape.
+	if metric, err := prometheus.NewConstMetric(f.desc, f.kind, value, labels...); err == nil {
+		out <- metric
+	}
+}
+
+// sendKnown leaves an unavailable figure out, so that it is never taken for zero.
+func sendKnown[Number uint64 | float64](out chan<- prometheus.Metric, f family, value *Number, labels ...string) {
+	if value != nil {
+		f.send(out, float64(*value), labels...)
+	}
+}
