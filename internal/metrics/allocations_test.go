@@ -32,7 +32,12 @@ func TestPlainProbesAllocateNothing(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	stopped := make(chan error)
 	go func() { stopped <- d.Run(ctx) }()
-	defer func() { stop(); <-stopped }()
+	defer func() {
+		stop()
+		if err := <-stopped; err != nil {
+			t.Error(err)
+		}
+	}()
 	for _, protocol := range []probe.Protocol{probe.TCP, probe.SYN, probe.HTTP} {
 		specs := make([]probe.Spec, 50)
 		for i := range specs {

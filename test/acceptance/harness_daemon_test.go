@@ -43,11 +43,7 @@ func startDaemon(t testing.TB, where *testlab.Namespace, l launch) *daemon {
 		l.args = append(l.args, "--listen", d.address)
 	}
 	d.Process = l.start(t, where)
-	d.client = &http.Client{Timeout: testlab.Patience, Transport: &http.Transport{
-		DialContext: func(_ context.Context, network, address string) (net.Conn, error) {
-			return where.Dial(network, address)
-		},
-	}}
+	d.client = &http.Client{Timeout: testlab.Patience, Transport: &http.Transport{DialContext: dialFrom(where)}}
 	t.Cleanup(func() {
 		d.client.CloseIdleConnections()
 		if log := d.Stderr(); t.Failed() {
@@ -62,6 +58,12 @@ func startDaemon(t testing.TB, where *testlab.Namespace, l launch) *daemon {
 		return err == nil && status == http.StatusOK
 	})
 	return d
+}
+
+func dialFrom(where *testlab.Namespace) func(context.Context, string, string) (net.Conn, error) {
+	return func(_ context.Context, network, address string) (net.Conn, error) {
+		return where.Dial(network, address)
+	}
 }
 
 func (d *daemon) request(route string) (status int, body string, err error) {

@@ -22,7 +22,7 @@ func TestRoutesCanNeedTLSAndAPassword(t *testing.T) {
 	address := unusedAddress(t, where)
 	args := []string{"run", "-f", probeFile(t, steady("web", "tcp://"+address)), "--listen", address, "--web-config-file", config}
 	daemon := launch{args: args}.start(t, where)
-	client := http.Client{Transport: &http.Transport{Dial: where.Dial, DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
+	client := http.Client{Transport: &http.Transport{DialContext: dialFrom(where), DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
 	for url, want := range map[string]int{"https://sre:open%20sesame@": 200, "https://sre:guess@": 401, "https://": 401} {
 		testlab.Eventually(t, fmt.Sprint(url, " to give ", want), func() bool {
 			response, err := client.Get(url + address + "/api/v1/probes")
