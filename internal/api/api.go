@@ -10,6 +10,7 @@ import (
 
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/daemon"
+	"github.com/nolinger/nolinger/internal/page"
 )
 
 // pingTimeout is how long a probe loop may take to turn before /healthz fails.
@@ -40,6 +41,7 @@ func NewHandler(options Options) http.Handler {
 	mux.Handle("GET /metrics", options.Metrics)
 	mux.HandleFunc("GET /healthz", r.healthz)
 	mux.HandleFunc("GET /readyz", r.readyz)
+	page.Mount(mux)
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		mux.ServeHTTP(w, request)

@@ -1,0 +1,68 @@
+// The parts of the JSON API that the page reads.
+
+/** Null is unavailable, which is not zero. */
+type Figure = number | null;
+
+interface Destination {
+  address: string;
+  pod?: string;
+  used: number;
+  reusable: number;
+  capacity: number;
+  seconds_to_exhaustion: Figure;
+}
+
+interface Process {
+  name: string;
+  cgroup: string;
+  pod: string;
+  connects: number;
+  allocation_failures: number;
+}
+
+interface Consumer extends Process {
+  own_namespace: boolean;
+  network_namespace: number;
+  destination: string;
+  held_ports: Figure;
+  new_conntrack_entries: Figure;
+}
+
+interface Snapshot {
+  source: string;
+  verdict: "ok" | "warning" | "critical" | "unknown";
+  ports: { time_wait: Figure; connects: Figure; allocation_failures: Figure; destinations: Destination[] };
+  conntrack: { entries: Figure; max: Figure; drops: Figure; seconds_to_exhaustion: Figure };
+  own: { ports: Figure; conntrack_entries: Figure };
+  consumers: Consumer[];
+  findings: { severity: string; message: string; fix: string }[];
+}
+
+interface Evidence {
+  figures: Record<string, number>;
+  destination?: string;
+  destination_pod?: string;
+  consumers: Process[];
+}
+
+interface Incident {
+  id: number;
+  reason: string;
+  message: string;
+  started: string;
+  last_seen: string;
+  results: number;
+  probes: number;
+  examples: string[];
+  evidence: Evidence | null;
+}
+
+interface Probe {
+  name: string;
+  kind: string;
+  target: string;
+  state: "success" | "failure" | "unknown";
+  inactive?: string;
+  last: { result: string; reason: string; blame: string; message: string; duration_seconds: number } | null;
+  counts: { success: number; failure: number; unknown: number };
+}

@@ -1,0 +1,49 @@
+// @ts-check
+import { badge, byId, element, note, show } from "./dom.js";
+import { clock, counted, describe, number } from "./format.js";
+
+const shownAtFirst = 3;
+const toggle = byId("all-incidents");
+/** @type {Incident[]} */
+let incidents = [];
+let expanded = false;
+
+toggle.addEventListener("click", () => {
+  expanded = !expanded;
+  draw();
+});
+
+/** @param {{incidents: Incident[]}} body */
+export function renderIncidents(body) {
+  // One that began long ago and goes on matters more than a later one that is over.
+  incidents = body.incidents.sort((a, b) => Date.parse(b.last_seen) - Date.parse(a.last_seen));
+  draw();
+}
+
+function draw() {
+  toggle.hidden = incidents.length <= shownAtFirst;
+  toggle.setAttribute("aria-expanded", String(expanded));
+  show(toggle, expanded ? "Show fewer" : `Show all ${incidents.length}`);
+  const shown = (expanded ? incidents : incidents.slice(0, shownAtFirst)).map(article);
+  show(byId("incident-list"), ...(shown.length > 0 ? shown : [note("None since the daemon started.")]));
+}
+
+/** @param {Incident} incident */
+function article({ reason, message, started, last_seen, results, probes, examples, evidence }) {
+  const hit = probes === 0 ? "It hit no probe."
+    : `It made ${counted(results, "run")} of ${counted(probes, "probe")} unknown: ${examples.join(", ")}${probes > examples.length ? "…" : "."}`;
+  return element("article", "",
+    element("p", "", badge("warning", reason), ` ${message}`),
+    note(`Began ${clock(new Date(started))}, last seen ${clock(new Date(last_seen))}. ${hit}`),
+    evidence ? facts(evidence) : note("Gathering evidence…"));
+}
+
+/** @param {Evidence} evidence */
+function facts({ figures, destination, destination_pod, consumers }) {
+  const pairs = Object.entries(figures).map(([name, figure]) => [name.replaceAll("_", " "), number(figure)]);
+  if (destination) pairs.unshift(["destination", destination_pod ? `${destination} (pod ${destination_pod})` : destination]);
+  for (const consumer of consumers) {
+    pairs.push(["consumer", `${describe(consumer)}: ${counted(consumer.connects, "connect")}, ${number(consumer.allocation_failures)} found no port`]);
+  }
+  return element("dl", "", ...pairs.map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value))));
+}

@@ -1,0 +1,104 @@
+// @ts-check
+import { answer, badge, byId, element, note, show, table } from "./dom.js";
+import { counted, describe, duration, number, owner } from "./format.js";
+import { Plot } from "./plot.js";
+
+const shownConsumers = 5;
+const plots = { ports: new Plot(), conntrack: new Plot(), timeWait: new Plot() };
+const headlines = { ok: "Has room", warning: "Warning", critical: "Critical", unknown: "Cannot be judged" };
+
+/** @param {Snapshot} node */
+export function renderNode(node) {
+  document.title = `${node.verdict} · nolinger`;
+  answer("node-answer", node.verdict, headlines[node.verdict], explain(node));
+  show(byId("findings"), ...node.findings.map(({ severity, message, fix }) =>
+    element("li", "card", badge(severity, severity), element("div", "", element("p", "", message), note(fix)))));
+  show(byId("headroom"), portsCard(node), conntrackCard(node), timeWaitCard(node));
+  show(byId("consumers"), consumers(node));
+}
+
+/** @param {Snapshot} node */
+function explain({ verdict, source, consumers }) {
+  if (verdict === "unknown") return source === "off" ? "Accounting is off." : "Its sockets cannot be listed.";
+  if (verdict === "ok") return "No limit that nolinger can see is near.";
+  const heaviest = consumers.find((consumer) => consumer.own_namespace);
+  return heaviest ? `Its heaviest consumer is ${describe(heaviest)}.` : "The findings below say why.";
+}
+
+/**
+ * @param {string} title
+ * @param {string} figure
+ * @param {string} detail
+ * @param {Node} plot
+ * @param {string[]} facts
+ */
+function card(title, figure, detail, plot, facts) {
+  return element("div", "card", element("h2", "", title), element("p", "", element("strong", "", figure), ` ${detail}`), plot, ...facts.map(note));
+}
+
+/**
+ * @param {Figure} used
+ * @param {Figure} limit
+ */
+const share = (used, limit) => (used === null || !limit ? null : used / limit);
+
+/** @param {Figure} fraction */
+function percent(fraction) {
+  if (fraction === null) return "unavailable";
+  return fraction > 0 && fraction < 0.01 ? "<1%" : `${Math.floor(fraction * 100)}%`;
+}
+
+/** @param {Figure} seconds */
+function forecast(seconds) {
+  if (seconds === null) return [];
+  return [seconds < 1 ? "Running out now" : `Runs out in ${duration(seconds)} at this rate`];
+}
+
+/** @param {Snapshot} node */
+function portsCard({ ports }) {
+  const title = "Ports to the fullest destination";
+  const failures = `Connects that found no port: ${number(ports.allocation_failures)}`;
+  const fullest = ports.destinations.at(0);
+  if (!fullest) {
+    const none = ports.time_wait === null ? null : 0;
+    return card(title, percent(none), "", plots.ports.draw(none, 1), [failures]);
+  }
+  const fraction = share(fullest.used, fullest.capacity);
+  const pod = fullest.pod ? ` (pod ${fullest.pod})` : "";
+  const reusable = fullest.reusable ? `, ${number(fullest.reusable)} reusable` : "";
+  return card(title, percent(fraction), `${number(fullest.used)} of ${number(fullest.capacity)}${reusable}`, plots.ports.draw(fraction, 1),
+    [`To ${fullest.address}${pod}`, ...forecast(fullest.seconds_to_exhaustion), failures]);
+}
+
+/** @param {Snapshot} node */
+function conntrackCard({ conntrack, own }) {
+  const fraction = share(conntrack.entries, conntrack.max);
+  const detail = fraction === null ? "" : `${number(conntrack.entries)} of ${number(conntrack.max)}`;
+  return card("Conntrack table", percent(fraction), detail, plots.conntrack.draw(fraction, 1), [
+    ...forecast(conntrack.seconds_to_exhaustion),
+    `Packets dropped: ${number(conntrack.drops)}`,
+    `nolinger's own entries: ${number(own.conntrack_entries)}`,
+  ]);
+}
+
+/** @param {Snapshot} node */
+function timeWaitCard({ ports, own, source }) {
+  return card("Sockets in TIME_WAIT", number(ports.time_wait), "", plots.timeWait.draw(ports.time_wait),
+    [`nolinger's own ports, in any state: ${number(own.ports)}`, `Accounting: ${source}`]);
+}
+
+/** @param {Snapshot} node */
+function consumers({ consumers, ports }) {
+  if (consumers.length === 0) {
+    return note(ports.connects === null ? "Unavailable: consumers are seen only with eBPF accounting." : "No process has connected yet.");
+  }
+  const rows = consumers.slice(0, shownConsumers).map((c) => [
+    [element("b", "", c.name), note([owner(c), c.own_namespace ? "" : `network namespace ${c.network_namespace}`].filter(Boolean).join(", "))],
+    [c.destination],
+    ...[c.held_ports, c.connects, c.allocation_failures, c.new_conntrack_entries].map((figure) => [number(figure)]),
+  ]);
+  const shown = table([["Process", "wide"], ["Mostly to", "medium"], ["Ports held", "number"], ["Connects", "number"],
+    ["Found no port", "number"], ["New entries", "number"]], rows);
+  const rest = consumers.length - rows.length;
+  return element("div", "", shown, ...(rest > 0 ? [note(`The JSON lists ${counted(rest, "lighter consumer")} too.`)] : []));
+}

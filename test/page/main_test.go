@@ -1,0 +1,115 @@
+// Package page tests the status page in Chromium, against the nolinger binary.
+//
+// docs/status-page.png is light.png from: go test ./test/page -run Trouble -screenshots DIR
+package page
+
+import (
+	"encoding/json"
+	"flag"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/nolinger/nolinger/internal/testlab"
+)
+
+var (
+	binary      = flag.String("binary", "", "absolute path of a nolinger to test, in place of building one")
+	screenshots = flag.String("screenshots", "", "directory to save screenshots in")
+)
+
+func TestMain(m *testing.M) {
+	var err error
+	if buildDir, err = os.MkdirTemp("", "nolinger-test-"); err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(buildDir)
+	m.Run()
+}
+
+var buildDir string
+
+type probe struct {
+	Name    string `json:"name"`
+	URL     string `json:"url"`
+	Period  string `json:"period"`
+	Timeout string `json:"timeout"`
+}
+
+func often(name, url string) probe { return probe{name, url, "200ms", "20s"} }
+
+// startDaemon returns the daemon and its address, once it listens.
+func startDaemon(t *testing.T, where *testlab.Namespace, accounting string, probes ...probe) (*testlab.Process, string) {
+	t.Helper()
+	if *binary == "" {
+		path := filepath.Join(buildDir, "nolinger")
+		build := exec.Command("go", "build", "-buildvcs=false", "-o", path, "../../cmd/nolinger")
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
+		if out, err := build.CombinedOutput(); err != nil {
+			t.Fatalf("build nolinger: %v\n%s", err, out)
+		}
+		*binary = path
+	}
+	file := filepath.Join(t.TempDir(), "probes.json")
+	must(t, os.WriteFile(file, encode(t, map[string][]probe{"probes": probes}), 0o600))
+	address := unusedAddress(t, where)
+	daemon := where.Start(t, exec.Command(*binary, "run", "-f", file, "--listen", address, "--accounting", accounting))
+	testlab.Eventually(t, "the daemon to listen", func() bool {
+		if daemon.Exited() {
+			t.Fatalf("the daemon exited:\n%s", daemon.Stderr())
+		}
+		conn, err := where.Dial("tcp", address)
+		return err == nil && conn.Close() == nil
+	})
+	return daemon, address
+}
+
+func unusedAddress(t *testing.T, where *testlab.Namespace) string {
+	t.Helper()
+	// A child forked meanwhile would keep the listener open until its exec.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	listener := where.Listen(t, "127.0.0.1:0")
+	must(t, listener.Close())
+	return listener.Addr().String()
+}
+
+// serve returns the address that it listens on.
+func serve(t *testing.T, where *testlab.Namespace, address string, handler http.Handler) string {
+	t.Helper()
+	listener, server := where.Listen(t, address), &http.Server{Handler: handler}
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(func() { server.Close() })
+	return listener.Addr().String()
+}
+
+// app answers 200, except for 503 at /fail.
+var app = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == "/fail" {
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}
+})
+
+func encode[T any](t *testing.T, value T) []byte {
+	t.Helper()
+	text, err := json.Marshal(value)
+	must(t, err)
+	return text
+}
+
+func decode[T any](t *testing.T, text []byte) T {
+	t.Helper()
+	var value T
+	must(t, json.Unmarshal(text, &value))
+	return value
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,0 +1,75 @@
+package page
+
+import (
+	"os/exec"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/nolinger/nolinger/internal/testlab"
+)
+
+// hogScript closes first, so that each connect leaves a port in TIME_WAIT.
+const hogScript = `
+import errno, socket, sys, time
+def hog(address: str, connects: int, pause: float) -> None:
+    with open("/proc/self/comm", "w") as name:
+        name.write("report-export")
+    for _ in range(connects):
+        with socket.socket() as s:
+            if s.connect_ex((address, 80)) == errno.EADDRNOTAVAIL:
+                return
+        time.sleep(pause)
+hog(sys.argv[1], int(sys.argv[2]), float(sys.argv[3]))
+`
+
+func TestTroubleNamesItsCause(t *testing.T) {
+	lab := testlab.NewPair(t)
+	python := testlab.NeedProgram(t, "python3")
+	b := startBrowser(t, lab.Prober)
+	lab.Prober.Sysctl(t, "net.ipv4.ip_local_port_range", "40000 41999")
+	serve(t, lab.Target, ":80", app)
+	host := func(i int) string { return testlab.TargetIPv4(i).String() }
+	_, address := startDaemon(t, lab.Prober, "auto",
+		often("shop/cart/app/readiness", "http://"+host(1)+"/ready"),
+		often("shop/checkout/app/readiness", "http://"+host(2)+"/fail"),
+		often("shop/db/postgres/readiness", "tcp://"+host(3)+":80"))
+	b.emulate(t, 1200, "light")
+	b.open(t, "http://"+address+"/")
+	b.expect(t, `all(".answer strong")`, "Has room,1 probe failing")
+	if strings.HasPrefix(b.eval(t, `all("#consumers")`), "Unavailable") {
+		testlab.Skip(t, "needs eBPF accounting")
+	}
+	hog := func(connects int, pause string) {
+		if p := lab.Prober.Start(t, exec.Command(python, "-c", hogScript, host(0), strconv.Itoa(connects), pause)); p.Wait(t) != 0 {
+			t.Fatal(p.Stderr())
+		}
+	}
+
+	pause := "0"
+	if *screenshots != "" {
+		pause = "0.009" // Gives the plots a slope.
+	}
+	hog(1500, pause)
+	b.expect(t, `all("#headroom > :first-child p")[0]`, "75% 1,500 of 2,000")
+	if held := len(lab.Prober.Sockets(t, "dst", host(0))); held != 1500 {
+		t.Errorf("ss counts %d sockets, and the page 1,500", held)
+	}
+	b.expect(t, `all("#node-answer strong")`, "Warning")
+	b.expect(t, `all("#node-answer p, #findings li:first-child").map(text => text.includes("report-export"))`, "true,true")
+	b.expect(t, `all("#consumers tbody tr").some(text => text.startsWith("report-export") && text.includes("1,500"))`, "true")
+	b.expect(t, `document.querySelector("#headroom .line").getBBox().height > 30`, "true")
+	b.screenshot(t, "light")
+
+	hog(1000, "0")
+	b.expect(t, `all("#node-answer strong")`, "Critical")
+	b.expect(t, `all("#incident-list article").some(text => ["port_exhaustion", "report-export", "`+host(0)+`:80"].every(part => text.includes(part)))`, "true")
+	b.emulate(t, 1200, "dark")
+	b.screenshot(t, "dark")
+	b.emulate(t, 360, "light")
+	b.expect(t, overflows, "false")
+	b.screenshot(t, "narrow")
+	if len(b.faults) > 0 {
+		t.Errorf("faults: %q", b.faults)
+	}
+}
