@@ -19,6 +19,9 @@ needs=(
   "conntrack conntrack"
   "nginx nginx-light"
   "python3 python3"
+  "prometheus prometheus"
+  "promtool promtool"
+  "chromium chromium"
   "git git"
   "make make"
   "shellcheck shellcheck"
@@ -96,7 +99,7 @@ install_packages() {
   # Or they would take their ports at the next boot.
   for package in "${available[@]}"; do
     case $package in
-    nginx-light | haproxy | prometheus-blackbox-exporter) as_root systemctl disable "${package%-light}" ;;
+    nginx-light | haproxy | prometheus | prometheus-blackbox-exporter) as_root systemctl disable "${package%-light}" ;;
     esac
   done
 }
