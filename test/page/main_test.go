@@ -19,6 +19,7 @@ import (
 var (
 	binary      = flag.String("binary", "", "absolute path of a nolinger to test, in place of building one")
 	screenshots = flag.String("screenshots", "", "directory to save screenshots in")
+	buildDir    string
 )
 
 func TestMain(m *testing.M) {
@@ -30,8 +31,6 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-var buildDir string
-
 type probe struct {
 	Name    string `json:"name"`
 	URL     string `json:"url"`
@@ -41,8 +40,8 @@ type probe struct {
 
 func often(name, url string) probe { return probe{name, url, "200ms", "20s"} }
 
-// startDaemon returns the daemon and its address, once it listens.
-func startDaemon(t *testing.T, where *testlab.Namespace, accounting string, probes ...probe) (*testlab.Process, string) {
+// startDaemon returns once the daemon listens.
+func startDaemon(t *testing.T, where *testlab.Namespace, address, option string, probes ...probe) *testlab.Process {
 	t.Helper()
 	if *binary == "" {
 		path := filepath.Join(buildDir, "nolinger")
@@ -55,8 +54,7 @@ func startDaemon(t *testing.T, where *testlab.Namespace, accounting string, prob
 	}
 	file := filepath.Join(t.TempDir(), "probes.json")
 	must(t, os.WriteFile(file, encode(t, map[string][]probe{"probes": probes}), 0o600))
-	address := unusedAddress(t, where)
-	daemon := where.Start(t, exec.Command(*binary, "run", "-f", file, "--listen", address, "--accounting", accounting))
+	daemon := where.Start(t, exec.Command(*binary, "run", "-f", file, "--listen", address, option))
 	testlab.Eventually(t, "the daemon to listen", func() bool {
 		if daemon.Exited() {
 			t.Fatalf("the daemon exited:\n%s", daemon.Stderr())
@@ -64,7 +62,7 @@ func startDaemon(t *testing.T, where *testlab.Namespace, accounting string, prob
 		conn, err := where.Dial("tcp", address)
 		return err == nil && conn.Close() == nil
 	})
-	return daemon, address
+	return daemon
 }
 
 func unusedAddress(t *testing.T, where *testlab.Namespace) string {

@@ -42,7 +42,8 @@ func TestTenThousandProbes(t *testing.T) {
 	for i := len(probes); i < 10_000; i++ {
 		probes = append(probes, probe{fmt.Sprintf("bulk-%04d", i), target, "1h", "20s"})
 	}
-	daemon, address := startDaemon(t, where, "off", probes...)
+	address := unusedAddress(t, where)
+	daemon := startDaemon(t, where, address, "--accounting=off", probes...)
 	page := behindProxy(t, where, address)
 	b.emulate(t, 1200, "light")
 	b.open(t, page)
@@ -78,6 +79,13 @@ func TestTenThousandProbes(t *testing.T) {
 		b.press(t, "/", "Tab", "Enter", "Enter")
 		b.expect(t, `all("#range") + " " + document.activeElement.id`, "1–50 of 10,000. previous")
 	})
+	t.Logf("milliseconds from a key to a laid out table, slowest of five: %s", b.eval(t, `Math.max(...["b", "bulk", "bulk-5", "503", ""].map(text => {
+		const search = document.getElementById("search"), start = performance.now();
+		search.value = text;
+		search.dispatchEvent(new Event("input"));
+		document.body.getBoundingClientRect();
+		return Math.round(performance.now() - start);
+	}))`))
 	t.Run("narrow and dark", func(t *testing.T) {
 		const background = `getComputedStyle(document.body).backgroundColor.match(/\d+/)[0] < 128 ? "dark" : "light"`
 		b.expect(t, background, "light")
@@ -87,7 +95,7 @@ func TestTenThousandProbes(t *testing.T) {
 	})
 	t.Run("a hidden tab does not poll", func(t *testing.T) {
 		// The wait is longer than the node's period.
-		b.expect(t, `(async () => {
+		calls := b.eval(t, `(async () => {
 			const real = fetch;
 			let calls = 0;
 			window.fetch = (...args) => (calls++, real(...args));
@@ -97,7 +105,10 @@ func TestTenThousandProbes(t *testing.T) {
 			window.fetch = real;
 			document.dispatchEvent(new Event("visibilitychange"));
 			return calls;
-		})() .then(calls => window.hiddenCalls = (window.hiddenCalls ?? 0) + calls)`, "0")
+		})()`)
+		if calls != "0" {
+			t.Errorf("%s requests while hidden", calls)
+		}
 	})
 	t.Run("a lost daemon is reported", func(t *testing.T) {
 		b.expect(t, `all("#offline")`, "")

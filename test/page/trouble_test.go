@@ -30,7 +30,8 @@ func TestTroubleNamesItsCause(t *testing.T) {
 	lab.Prober.Sysctl(t, "net.ipv4.ip_local_port_range", "40000 41999")
 	serve(t, lab.Target, ":80", app)
 	host := func(i int) string { return testlab.TargetIPv4(i).String() }
-	_, address := startDaemon(t, lab.Prober, "auto",
+	const address, second = "127.0.0.1:10293", "127.0.0.1:10294"
+	startDaemon(t, lab.Prober, address, "--accounting=auto",
 		often("shop/cart/app/readiness", "http://"+host(1)+"/ready"),
 		often("shop/checkout/app/readiness", "http://"+host(2)+"/fail"),
 		often("shop/db/postgres/readiness", "tcp://"+host(3)+":80"))
@@ -69,6 +70,12 @@ func TestTroubleNamesItsCause(t *testing.T) {
 	b.emulate(t, 360, "light")
 	b.expect(t, overflows, "false")
 	b.screenshot(t, "narrow")
+
+	// A daemon with no ports of its own is hit too, and blames the node.
+	startDaemon(t, lab.Prober, second, "--source-ports=kernel", often("fine", "tcp://"+host(1)+":80"), often("starved", "tcp://"+host(0)+":80"))
+	b.open(t, "http://"+second+"/")
+	b.expect(t, `all("#apps-answer strong, #probe-list tr:first-child td :is(.badge, b)")`, "The node hinders 1 probe,unknown,starved,node")
+	b.expect(t, `/of 1 probe unknown: starved/.test(all("#incident-list"))`, "true")
 	if len(b.faults) > 0 {
 		t.Errorf("faults: %q", b.faults)
 	}

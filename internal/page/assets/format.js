@@ -14,7 +14,7 @@ export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ?
 /** @param {number} seconds */
 export function duration(seconds) {
   if (seconds < 1) return `${(seconds * 1000).toFixed(seconds < 0.01 ? 2 : 0)} ms`;
-  if (seconds < 120) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
+  if (seconds < 120) return `${Number(seconds.toFixed(seconds < 10 ? 1 : 0))} s`;
   if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
   return `${Math.round(seconds / 3600)} h`;
 }
@@ -24,7 +24,7 @@ export function duration(seconds) {
  * @param {Date} when
  */
 export function clock(when) {
-  const time = when.toLocaleTimeString("en-GB", { timeZoneName: "short" });
+  const time = when.toLocaleTimeString("en-GB", { hour: "2-digit", minute: "2-digit", second: "2-digit", timeZoneName: "short" });
   return when.toDateString() === new Date().toDateString() ? time : `${when.toLocaleDateString("en-GB", { dateStyle: "medium" })} ${time}`;
 }
 

@@ -18,10 +18,12 @@ export function renderNode(node) {
 }
 
 /** @param {Snapshot} node */
-function explain({ verdict, source, consumers }) {
+function explain({ verdict, source, consumers, findings }) {
   if (verdict === "unknown") return source === "off" ? "Accounting is off." : "Its sockets cannot be listed.";
-  if (verdict === "ok") return "No limit that nolinger can see is near.";
-  const heaviest = consumers.find((consumer) => consumer.own_namespace);
+  const grave = findings.filter(({ severity }) => severity !== "info");
+  if (verdict === "ok") return grave.length > 0 ? "But another network namespace is short of ports." : "No limit that nolinger can see is near.";
+  // Only one that a finding names: a warning about a data path is no process's fault.
+  const heaviest = consumers.find((c) => c.own_namespace && grave.some(({ message }) => message.includes(`consumer is ${c.name}`)));
   return heaviest ? `Its heaviest consumer is ${describe(heaviest)}.` : "The findings below say why.";
 }
 
@@ -51,7 +53,7 @@ function percent(fraction) {
 /** @param {Figure} seconds */
 function forecast(seconds) {
   if (seconds === null) return [];
-  return [seconds < 1 ? "Running out now" : `Runs out in ${duration(seconds)} at this rate`];
+  return [seconds < 1 ? "Running out now" : `Runs out in ${duration(Math.floor(seconds))} at this rate`];
 }
 
 /** @param {Snapshot} node */

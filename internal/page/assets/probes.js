@@ -6,7 +6,7 @@ const pageSize = 50;
 const search = /** @type {HTMLInputElement} */ (byId("search"));
 
 /** How a probe can stand, in the order of the table. */
-const tones = { failing: "critical", unknown: "warning", faltering: "warning", waiting: "info", passing: "ok", inactive: "info" };
+const tones = { failing: "critical", unknown: "warning", faltering: "warning", recovering: "warning", waiting: "info", passing: "ok", inactive: "info" };
 
 /** @typedef {{probe: Probe, standing: keyof typeof tones, text: string}} Row */
 
@@ -33,7 +33,7 @@ function standingOf({ state, last, inactive }) {
   if (!last) return "waiting";
   if (last.result === "unknown") return "unknown";
   if (last.result === "failure") return state === "failure" ? "failing" : "faltering";
-  return state === "success" ? "passing" : "waiting";
+  return state === "success" ? "passing" : "recovering";
 }
 
 /** @param {{probes: Probe[]}} body */
