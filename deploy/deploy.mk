@@ -5,7 +5,7 @@ MANIFESTS      ?= deploy/nolinger.yaml
 NOLINGER_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/nolinger/tools
 HELM           ?= $(firstword $(wildcard $(NOLINGER_TOOLS)/bin/helm) helm)
 
-.PHONY: image manifests
+.PHONY: image manifests dashboards
 
 # An OCI archive, made without a container engine.
 image:
@@ -19,3 +19,6 @@ image:
 manifests:
 	chart=$$("$(HELM)" template nolinger deploy/chart --namespace nolinger --kube-version 1.30.0) && \
 	{ echo '# Generated from deploy/chart by `make manifests`. Do not edit.'; cat deploy/namespace.yaml; printf '%s\n' "$$chart" | grep .; } > "$(MANIFESTS)"
+
+dashboards:
+	$(GO) run -C tools/dashboards . "$(CURDIR)/deploy/chart/dashboards"

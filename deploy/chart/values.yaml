@@ -44,6 +44,22 @@ podMonitor:
   # Further fields of the endpoint, such as interval, scheme, tlsConfig and basicAuth.
   endpoint: {}
 
+# The alerts and recording rules, for the Prometheus Operator.
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Where your copy of docs/runbooks.md is served. Each alert adds its anchor.
+  runbookURL: ""
+
+# The three dashboards, as ConfigMaps for Grafana's sidecar.
+dashboards:
+  enabled: false
+  # By default the release's.
+  namespace: ""
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
 # Further flags of `nolinger run`.
 extraArgs: []
 

@@ -19,6 +19,8 @@ func (c cluster) testBadValues(t *testing.T) {
 		"api.port=70000":              "port",
 		"image.tag=":                  "tag",
 		"extraArgs={log-level=debug}": "extraArgs",
+		"prometheusRule.runbookURL=x": "runbookURL",
+		"dashboards.namespace=Shop":   "namespace",
 		"podMonitor.enabled=true":     "needs api.expose",
 	} {
 		if output, err := c.helm("template", chart, "--set", value); err == nil || !strings.Contains(output, want) {
@@ -87,8 +89,16 @@ func (c cluster) testEveryOption(t *testing.T) {
 // The API server cannot judge a PodMonitor without the operator's definition.
 func (c cluster) testPodMonitor(t *testing.T) {
 	text := c.mustHelm(t, "template", chart, "--show-only=templates/podmonitor.yaml",
-		"--set=api.expose=true,podMonitor.enabled=true,podMonitor.labels.release=main,podMonitor.endpoint.scheme=https")
-	type endpoint struct{ Port, Scheme string }
+		"--set=api.expose=true,podMonitor.enabled=true,podMonitor.labels.release=main,podMonitor.endpoint.scheme=https",
+		"--set=podMonitor.endpoint.relabelings[0].targetLabel=zone")
+	type relabeling struct {
+		TargetLabel string `yaml:"targetLabel"`
+	}
+	type endpoint struct {
+		Port, Scheme string
+		HonorLabels  bool `yaml:"honorLabels"`
+		Relabelings  []relabeling
+	}
 	var monitor struct {
 		Metadata struct{ Labels map[string]string }
 		Spec     struct {
@@ -98,7 +108,7 @@ func (c cluster) testPodMonitor(t *testing.T) {
 	if err := yaml.Unmarshal([]byte(text), &monitor); err != nil {
 		t.Fatal(err)
 	}
-	if monitor.Metadata.Labels["release"] != "main" || !cmp.Equal(monitor.Spec.Endpoints, []endpoint{{"api", "https"}}) {
+	if monitor.Metadata.Labels["release"] != "main" || !cmp.Equal(monitor.Spec.Endpoints, []endpoint{{"api", "https", true, []relabeling{{"node"}, {"zone"}}}}) {
 		t.Errorf("the label or the endpoint is wrong:\n%s", text)
 	}
 }

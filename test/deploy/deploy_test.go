@@ -34,6 +34,8 @@ func TestDeploy(t *testing.T) {
 	t.Run("default pod", c.testDefaultPod)
 	t.Run("every option", c.testEveryOption)
 	t.Run("pod monitor", c.testPodMonitor)
+	t.Run("dashboards", c.testDashboards)
+	t.Run("prometheus rule", c.testPrometheusRule)
 	t.Run("permissions", c.testPermissions)
 	t.Run("policy", c.testPolicy)
 }

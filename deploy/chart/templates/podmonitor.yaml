@@ -11,12 +11,15 @@ metadata:
     {{- end }}
   namespace: {{ .Release.Namespace | quote }}
 spec:
+  # The rules look for job="nolinger", whatever the release is called.
+  jobLabel: app.kubernetes.io/name
   selector:
     matchLabels:
       {{- include "nolinger.labels" . | nindent 6 }}
   podMetricsEndpoints:
     {{- /* honorLabels keeps a series' own pod and namespace from being replaced by the daemon's. */}}
     {{- $node := dict "action" "replace" "sourceLabels" (list "__meta_kubernetes_pod_node_name") "targetLabel" "node" }}
-    {{- $endpoint := dict "port" "api" "honorLabels" true "relabelings" (list $node) }}
-    {{- list (mergeOverwrite $endpoint .Values.podMonitor.endpoint) | toYaml | nindent 4 }}
+    {{- $endpoint := dict "port" "api" "honorLabels" true "interval" "15s" }}
+    {{- $relabelings := dict "relabelings" (prepend (.Values.podMonitor.endpoint.relabelings | default list) $node) }}
+    {{- list (mergeOverwrite $endpoint .Values.podMonitor.endpoint $relabelings) | toYaml | nindent 4 }}
 {{- end }}

@@ -1,0 +1,188 @@
+package acceptance
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nolinger/nolinger/internal/testlab"
+)
+
+const (
+	monitoredPorts  = 200
+	refusedConnects = 5
+	monitoredPod    = `{apiVersion: v1, kind: Pod, metadata: {name: web, namespace: shop}, status: {podIP: %s}, spec: {containers: [{name: app,
+  livenessProbe: {periodSeconds: 1, timeoutSeconds: 20, httpGet: {port: 80, path: /}},
+  readinessProbe: {periodSeconds: 1, timeoutSeconds: 20, failureThreshold: 1, httpGet: {port: 80, path: /fail}}}]}}`
+)
+
+// A reading is what one query of a panel must give: a series with this label, between these values.
+type reading struct {
+	label, value string
+	least, most  float64
+}
+
+func TestDashboardsAndAlertsShowAFailingAppAndAnExhaustedNode(t *testing.T) {
+	lab, dir := nginxLab(t), publicDir(t)
+	lab.Prober.Sysctl(t, "net.ipv4.ip_local_port_range", fmt.Sprintf("40000 %d", 40000+monitoredPorts-1))
+	writeFile(t, dir, "pod.yaml", fmt.Sprintf(monitoredPod, testlab.TargetIPv4(1)))
+	writeFile(t, dir, "own.yaml", probeYAML(probe{name: "db", url: "tcp://" + target(2), period: 10 * quick, timeout: lenient}))
+	d := startDaemon(t, lab.Prober, launch{args: []string{"-f", dir}})
+	if d.node(t).Source != "ebpf" {
+		testlab.Skip(t, "consumers and refused connects need eBPF")
+	}
+	// The first has the labels of the chart's PodMonitor. The second has none, and keeps native histograms alone.
+	servers := map[string]prometheusServer{
+		"worker-1": startPrometheus(t, lab.Prober, d, 9090, "node: worker-1, namespace: monitoring, pod: nolinger-x"),
+		d.address:  startPrometheus(t, lab.Prober, d, 9091, "", "--enable-feature=native-histograms"),
+	}
+	for _, p := range servers {
+		p.awaitData(t, "nolinger_port_allocation_failures_total == 0")
+	}
+	exhaustPorts(t, lab)
+	for name, p := range servers {
+		t.Run(name, func(t *testing.T) {
+			for _, alert := range []string{"NolingerPortsRunningOut", "NolingerPortsExhausted", "NolingerProbeFailing"} {
+				p.awaitData(t, `ALERTS{alertname="`+alert+`"}`)
+			}
+			p.expectPanels(t, wantedReadings(t, name, d.node(t).Conntrack.Max))
+			p.expectVariables(t, map[string]string{"node": name + "=" + d.address, "namespace": "shop", "pod": "web"})
+			p.expectFiltersToNarrow(t, d.address)
+		})
+	}
+	t.Run("promtool check metrics", func(t *testing.T) {
+		check := exec.Command(testlab.NeedProgram(t, "promtool"), "check", "metrics")
+		check.Stdin = strings.NewReader(d.get(t, "/metrics"))
+		if output, err := check.CombinedOutput(); err != nil || len(output) > 0 {
+			t.Errorf("%v: %s", err, output)
+		}
+	})
+}
+
+// exhaustPorts holds every port towards target 0, and then asks for more.
+func exhaustPorts(t *testing.T, lab *testlab.Pair) {
+	t.Helper()
+	hold(t, lab.Prober, target(0), monitoredPorts)
+	for range refusedConnects {
+		if err := lab.Prober.Do(func() error { return connectAndClose(testlab.TargetIPv4(0)) }); !errors.Is(err, unix.EADDRNOTAVAIL) {
+			t.Fatalf("a connect past the range gave %v", err)
+		}
+	}
+	if held := len(lab.Prober.Sockets(t, "dst", target(0))); held != monitoredPorts {
+		t.Fatalf("ss counts %d sockets, want %d", held, monitoredPorts)
+	}
+}
+
+func wantedReadings(t *testing.T, node string, tableLimit int) map[string]reading {
+	t.Helper()
+	comm, err := os.ReadFile("/proc/self/comm")
+	must(t, err)
+	const failing, tiny = "shop/web/app/readiness", 1e-9
+	neighbour, limit := strings.TrimSpace(string(comm)), float64(tableLimit)
+	return map[string]reading{
+		"Fleet/Nodes/A":                               {"", "", 1, 1},
+		"Fleet/Critical nodes/A":                      {"", "", 1, 1},
+		"Fleet/Blamed on targets/A":                   {"", "", tiny, 2},
+		"Fleet/Failing probes/A":                      {"", "", 1, 1},
+		"Fleet/Nodes by headroom/A":                   {"node", node, 0, 0},
+		"Fleet/Nodes by headroom/B":                   {"node", node, 0, 0},
+		"Fleet/Nodes by headroom/C":                   {"node", node, 0.5, 1 - monitoredPorts/limit},
+		"Fleet/Failures by blame/B":                   {"node", node, tiny, 2},
+		"Fleet/Heaviest consumers/A":                  {"process", neighbour, monitoredPorts, monitoredPorts + 10},
+		"Fleet/Pods with failing probes/A":            {"pod", "web", 1, 1},
+		"Node/Verdict/A":                              {"", "", 2, 2},
+		"Node/Ports in use/A":                         {"", "", 1, 1},
+		"Node/Accounting/A":                           {"", "", 1, 1},
+		"Node/Ports per destination/A":                {"destination", target(0), monitoredPorts, monitoredPorts},
+		"Node/Ports per destination/B":                {"", "", monitoredPorts, monitoredPorts},
+		"Node/Conntrack against its limit/B":          {"", "", limit, limit},
+		"Node/Time to exhaustion/A":                   {"", "", 0, 0},
+		"Node/Refused connects and dropped packets/A": {"", "", tiny, refusedConnects},
+		"Node/Top consumers/B":                        {"process", neighbour, refusedConnects, refusedConnects},
+		"Probes/Failing/A":                            {"", "", 1, 1},
+		"Probes/Passing/A":                            {"", "", 2, 2},
+		"Probes/State/A":                              {"probe", failing, 0, 0},
+		"Probes/Reasons/A":                            {"reason", "http_status", tiny, 2},
+		"Probes/Runs that did not pass/A":             {"probe", failing, 1, 1},
+		"Probes/Latency/A":                            {"protocol", "http", tiny, 10},
+	}
+}
+
+func (want reading) matches(s promSeries) bool {
+	return s.Metric[want.label] == want.value && s.number() >= want.least && s.number() <= want.most
+}
+
+// expectPanels runs every query of every panel, at an instant and over a range.
+func (p prometheusServer) expectPanels(t *testing.T, readings map[string]reading) {
+	for _, board := range readDashboards(t) {
+		for _, panel := range board.Panels {
+			for _, query := range panel.Targets {
+				name := strings.TrimPrefix(board.Title, "nolinger / ") + "/" + panel.Title + "/" + query.RefID
+				want, exact := readings[name]
+				if !exact {
+					want = reading{least: 0, most: math.MaxFloat64}
+				}
+				delete(readings, name)
+				p.awaitReading(t, name, query.Expr, want)
+			}
+		}
+	}
+	if len(readings) > 0 {
+		t.Errorf("no panel for %v", readings)
+	}
+}
+
+func (p prometheusServer) awaitReading(t *testing.T, name, expr string, want reading) {
+	t.Helper()
+	var got []promSeries
+	met := false
+	defer func() {
+		if !met {
+			t.Logf("want %+v, last got %+v from %s", want, got, expr)
+		}
+	}()
+	testlab.Eventually(t, name, func() bool {
+		got = p.query(t, expr)
+		return slices.ContainsFunc(got, want.matches) && len(p.queryRange(t, expr)) > 0
+	})
+	met = true
+}
+
+func (p prometheusServer) expectVariables(t *testing.T, want map[string]string) {
+	for _, board := range readDashboards(t) {
+		for _, v := range board.Templating.List {
+			if v.Type == "datasource" {
+				continue
+			}
+			if got := p.options(t, v); !slices.Equal(got, []string{want[v.Name]}) {
+				t.Errorf("%s offers %q for %s, want %q", board.Title, got, v.Name, want[v.Name])
+			}
+		}
+	}
+}
+
+// expectFiltersToNarrow checks that no query shows another node's data, nor a filtered one another pod's.
+func (p prometheusServer) expectFiltersToNarrow(t *testing.T, instance string) {
+	for _, board := range readDashboards(t) {
+		for _, panel := range board.Panels {
+			for _, query := range panel.Targets {
+				others := []prometheusServer{p.filtered("other", ".*", ".*")}
+				if strings.Contains(query.Expr, "$pod") {
+					others = append(others, p.filtered(instance, "other", ".*"), p.filtered(instance, ".*", "other"))
+				}
+				for _, other := range others {
+					if got := other.query(t, query.Expr); len(got) > 0 {
+						t.Errorf("%s ignores a filter: %s gave %v", panel.Title, other.filters.Replace(query.Expr), got)
+					}
+				}
+			}
+		}
+	}
+}

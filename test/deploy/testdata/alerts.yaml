@@ -1,0 +1,340 @@
+# For `promtool test rules`. Each check lists all that fires, so it also shows that nothing else does.
+rule_files: [../../../deploy/chart/rules/nolinger.yaml]
+evaluation_interval: 15s
+tests:
+  - name: a busy node just short of every limit is quiet
+    interval: 15s
+    input_series:
+      - series: 'up{job="nolinger", instance="a"}'
+        values: 1x100
+      - series: 'nolinger_destination_ports_used{job="nolinger", instance="a", destination="db:5432"}'
+        values: 19700x100
+      - series: 'nolinger_destination_ports_reusable{job="nolinger", instance="a", destination="db:5432"}'
+        values: 0x100
+      - series: 'nolinger_destination_ports_capacity{job="nolinger", instance="a", destination="db:5432"}'
+        values: 28232x100
+      - series: 'nolinger_conntrack_entries{job="nolinger", instance="a"}'
+        values: 699x100
+      - series: 'nolinger_conntrack_entries_limit{job="nolinger", instance="a"}'
+        values: 1000x100
+      - series: 'nolinger_schedule_lag_seconds_bucket{job="nolinger", instance="a", le="0.25"}'
+        values: 0+995x100
+      - series: 'nolinger_schedule_lag_seconds_bucket{job="nolinger", instance="a", le="1"}'
+        values: 0+1000x100
+      - series: 'nolinger_schedule_lag_seconds_bucket{job="nolinger", instance="a", le="+Inf"}'
+        values: 0+1000x100
+      - series: 'nolinger_destination_ports_exhaustion_seconds{job="nolinger", instance="a", destination="db:5432"}'
+        values: 601x100
+      - series: 'nolinger_conntrack_exhaustion_seconds{job="nolinger", instance="a"}'
+        values: 601x100
+      - series: 'nolinger_port_allocation_failures_total{job="nolinger", instance="a"}'
+        values: 7x100
+      - series: 'nolinger_conntrack_drops_total{job="nolinger", instance="a"}'
+        values: 7x100
+      - series: 'nolinger_results_total{job="nolinger", instance="a", blame="target"}'
+        values: 0+5x100
+      - series: 'nolinger_probe_state{job="nolinger", instance="a"}'
+        values: 1x100
+      - series: 'nolinger_accounting_info{job="nolinger", instance="a", source="ebpf"}'
+        values: 1x100
+      - series: 'nolinger_node_verdict{job="nolinger", instance="a", verdict="unknown"}'
+        values: 0x100
+      - series: 'nolinger_ebpf_map_overflow_total{job="nolinger", instance="a"}'
+        values: 3x100
+      - series: 'nolinger_config_errors{job="nolinger", instance="a"}'
+        values: 0x100
+    promql_expr_test:
+      - eval_time: 1m
+        expr: &firing count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples: []
+      - eval_time: 20m
+        expr: *firing
+        exp_samples: []
+
+  # Connects a second grow by 2.5 each second, and each holds a port for 62 s. The first fails at 3m33s.
+  # There is no forecast here, so this is the latest that the alert can come.
+  - name: a ramp alerts before the first failed connect
+    interval: 15s
+    input_series:
+      - series: 'up{job="nolinger", instance="a"}'
+        values: 1x100
+      - series: 'nolinger_destination_ports_used{job="nolinger", instance="a", destination="db:5432"}'
+        values: 0 281 1125 2531 4500 6820 9145 11470 13795 16120 18445 20770 23095 25420 27745 28232 28232 28232
+      - series: 'nolinger_destination_ports_reusable{job="nolinger", instance="a", destination="db:5432"}'
+        values: 0x100
+      - series: 'nolinger_destination_ports_capacity{job="nolinger", instance="a", destination="db:5432"}'
+        values: 28232x100
+      - series: 'nolinger_port_allocation_failures_total{job="nolinger", instance="a"}'
+        values: 0x14 400 1500 3000
+    promql_expr_test:
+      - eval_time: 2m30s
+        expr: *firing
+        exp_samples: []
+      - eval_time: 2m45s
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="NolingerPortsRunningOut"}', value: 1}
+      - eval_time: 3m30s
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="NolingerPortsRunningOut"}', value: 1}
+      - eval_time: 3m45s
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="NolingerPortsRunningOut"}', value: 1}
+          - {labels: '{alertname="NolingerPortsExhausted"}', value: 1}
+    alert_rule_test:
+      - eval_time: 2m45s
+        alertname: NolingerPortsRunningOut
+        exp_alerts:
+          - exp_labels: {job: nolinger, instance: a, destination: "db:5432", severity: warning}
+            exp_annotations:
+              summary: a is running out of ports towards db:5432.
+              runbook_url: https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md#nolingerportsrunningout
+
+  - name: a forecast alerts while most is still free
+    interval: 15s
+    input_series:
+      - series: 'up{job="nolinger", instance="a"}'
+        values: 1x100
+      - series: 'nolinger_destination_ports_used{job="nolinger", instance="a", destination="db:5432"}'
+        values: 5000x100
+      - series: 'nolinger_destination_ports_reusable{job="nolinger", instance="a", destination="db:5432"}'
+        values: 0x100
+      - series: 'nolinger_destination_ports_capacity{job="nolinger", instance="a", destination="db:5432"}'
+        values: 28232x100
+      - series: 'nolinger_conntrack_entries{job="nolinger", instance="a"}'
+        values: 100x100
+      - series: 'nolinger_conntrack_entries_limit{job="nolinger", instance="a"}'
+        values: 1000x100
+      - series: 'nolinger_destination_ports_exhaustion_seconds{job="nolinger", instance="a", destination="db:5432"}'
+        values: _ _ 40 stale
+      - series: 'nolinger_conntrack_exhaustion_seconds{job="nolinger", instance="a"}'
+        values: _ _ 300 stale
+    promql_expr_test:
+      - eval_time: 15s
+        expr: *firing
+        exp_samples: []
+      - eval_time: 30s
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="NolingerPortsRunningOut"}', value: 1}
+          - {labels: '{alertname="NolingerConntrackRunningOut"}', value: 1}
+      - eval_time: 1m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="NolingerPortsRunningOut"}', value: 1}
+          - {labels: '{alertname="NolingerConntrackRunningOut"}', value: 1}
+      - eval_time: 2m
+        expr: *firing
+        exp_samples: []
+
+  - name: reusable ports are free
+    interval: 15s
+    input_series:
+      - series: 'up{job="nolinger", instance="a"}'
+        values: 1x100
+      - series: 'nolinger_destination_ports_used{job="nolinger", instance="a", destination="db:5432"}'
+        values: 28000x100
+      - series: 'nolinger_destination_ports_reusable{job="nolinger", instance="a", destination="db:5432"}'
+        values: 20000x100
+      - series: 'nolinger_destination_ports_capacity{job="nolinger", instance="a", destination="db:5432"}'
+        values: 28232x100
+    promql_expr_test:
+      - eval_time: 1m
+        expr: *firing
+        exp_samples: []
+
+  - name: a burst that no gauge saw alerts afterwards
+    interval: 15s
+    input_series:
+      - series: 'up{job="nolinger", instance="a"}'
+        values: 1x100
+      - series: 'nolinger_destination_ports_used{job="nolinger", instance="a", destination="db:5432"}'
+        values: 10x100
+      - series: 'nolinger_destination_ports_reusable{job="nolinger", instance="a", destination="db:5432"}'
+        values: 0x100
+      - series: 'nolinger_destination_ports_capacity{job="nolinger", instance="a", destination="db:5432"}'
+        values: 28232x100
+      - series: 'nolinger_conntrack_entries{job="nolinger", instance="a"}'
+        values: 10x100
+      - series: 'nolinger_conntrack_entries_limit{job="nolinger", instance="a"}'
+        values: 1000x100
+      - series: 'nolinger_port_allocation_failures_total{job="nolinger", instance="a"}'
+        values: 0x4 1x95
+      - series: 'nolinger_conntrack_drops_total{job="nolinger", instance="a"}'
+        values: 0x4 900x95
+    promql_expr_test:
+      - eval_time: 1m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 1m15s
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="NolingerPortsExhausted"}', value: 1}
+          - {labels: '{alertname="NolingerConntrackDropping"}', value: 1}
+      - eval_time: 5m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="NolingerPortsExhausted"}', value: 1}
+          - {labels: '{alertname="NolingerConntrackDropping"}', value: 1}
+      - eval_time: 7m
+        expr: *firing
+        exp_samples: []
+
+  - name: one drop matters only in a fuller table
+    interval: 15s
+    input_series:
+      - series: 'up{job="nolinger", instance="a"}'
+        values: 1x100
+      - series: 'nolinger_conntrack_entries{job="nolinger", instance="a"}'
+        values: 10x8 700x20
+      - series: 'nolinger_conntrack_entries_limit{job="nolinger", instance="a"}'
+        values: 1000x100
+      - series: 'nolinger_conntrack_drops_total{job="nolinger", instance="a"}'
+        values: 0x4 1x95
+    promql_expr_test:
+      - eval_time: 2m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 2m15s
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="NolingerConntrackRunningOut"}', value: 1}
+          - {labels: '{alertname="NolingerConntrackDropping"}', value: 1}
+
+  - name: the first failure blamed on the node counts, and so do later ones
+    interval: 15s
+    input_series:
+      - series: 'up{job="nolinger", instance="a"}'
+        values: 1x100
+      - series: 'nolinger_build_info{job="nolinger", instance="a"}'
+        values: 1x100
+      - series: 'nolinger_results_total{job="nolinger", instance="a", blame="node", reason="fd_limit", result="unknown", protocol="tcp"}'
+        values: _x24 1x35 2x30
+    promql_expr_test:
+      - eval_time: 5m45s
+        expr: *firing
+        exp_samples: []
+      - eval_time: 6m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="NolingerNodeFailsProbes"}', value: 1}
+      - eval_time: 12m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 15m15s
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="NolingerNodeFailsProbes"}', value: 1}
+
+  - name: so does one of a daemon that has just started
+    interval: 15s
+    input_series:
+      - series: 'up{job="nolinger", instance="a"}'
+        values: 1x100
+      - series: 'process_start_time_seconds{job="nolinger", instance="a"}'
+        values: 0x100
+      - series: 'nolinger_results_total{job="nolinger", instance="a", blame="node", reason="fd_limit", result="unknown", protocol="tcp"}'
+        values: 1x100
+    promql_expr_test:
+      - eval_time: 1m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="NolingerNodeFailsProbes"}', value: 1}
+      - eval_time: 6m
+        expr: *firing
+        exp_samples: []
+
+  - name: an old failure does not, when scraping begins
+    interval: 15s
+    input_series:
+      - series: 'up{job="nolinger", instance="a"}'
+        values: 1x100
+      - series: 'process_start_time_seconds{job="nolinger", instance="a"}'
+        values: -9000x100
+      - series: 'nolinger_build_info{job="nolinger", instance="a"}'
+        values: 1x100
+      - series: 'nolinger_results_total{job="nolinger", instance="a", blame="node", reason="fd_limit", result="unknown", protocol="tcp"}'
+        values: 1x100
+    promql_expr_test:
+      - eval_time: 1m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 6m
+        expr: *firing
+        exp_samples: []
+
+  - name: lasting states alert after their delays
+    interval: 15s
+    input_series:
+      - series: 'up{job="nolinger", instance="a"}'
+        values: 1x100
+      - series: 'nolinger_probe_state{job="nolinger", instance="a", probe="web"}'
+        values: 0x100
+      - series: 'nolinger_probe_state{job="nolinger", instance="a", probe="db"}'
+        values: -1x100
+      - series: 'nolinger_config_errors{job="nolinger", instance="a"}'
+        values: 1x100
+      - series: 'nolinger_schedule_lag_seconds_bucket{job="nolinger", instance="a", le="0.25"}'
+        values: 0+900x100
+      - series: 'nolinger_schedule_lag_seconds_bucket{job="nolinger", instance="a", le="1"}'
+        values: 0+1000x100
+      - series: 'nolinger_schedule_lag_seconds_bucket{job="nolinger", instance="a", le="+Inf"}'
+        values: 0+1000x100
+    promql_expr_test:
+      - eval_time: 4m45s
+        expr: *firing
+        exp_samples: []
+      - eval_time: 9m45s
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="NolingerProbeFailing"}', value: 1}
+      - eval_time: 11m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="NolingerProbeFailing"}', value: 1}
+          - {labels: '{alertname="NolingerProbeUnknown"}', value: 1}
+          - {labels: '{alertname="NolingerConfigInvalid"}', value: 1}
+          - {labels: '{alertname="NolingerLagging"}', value: 1}
+
+  - name: each kind of degraded accounting
+    interval: 15s
+    input_series:
+      - series: 'up{job="nolinger", instance="a"}'
+        values: 1x100
+      - series: 'nolinger_accounting_info{job="nolinger", instance="a", source="netlink"}'
+        values: 1x100
+      - series: 'nolinger_node_verdict{job="nolinger", instance="a", verdict="unknown"}'
+        values: 1x100
+      - series: 'nolinger_ebpf_map_overflow_total{job="nolinger", instance="a", map="consumers"}'
+        values: 0+1x100
+    promql_expr_test:
+      - eval_time: 14m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 16m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="NolingerAccountingDegraded"}', value: 3}
+
+  - name: a daemon that is down, or gone
+    interval: 15s
+    input_series:
+      - series: 'up{job="nolinger", instance="a"}'
+        values: 1 0x30 1 stale
+    promql_expr_test:
+      - eval_time: 5m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 6m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="NolingerDown"}', value: 1}
+      - eval_time: 10m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 14m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="NolingerDown"}', value: 1}

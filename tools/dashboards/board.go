@@ -1,0 +1,70 @@
+package main
+
+import (
+	"github.com/grafana/grafana-foundation-sdk/go/common"
+	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
+)
+
+const (
+	fleetUID  = "nolinger-fleet"
+	nodeUID   = "nolinger-node"
+	probesUID = "nolinger-probes"
+)
+
+var datasource = common.DataSourceRef{Type: new("prometheus"), Uid: new("${datasource}")}
+
+// A board is one dashboard. Its panels fill rows of 24 columns, in order.
+type board struct {
+	uid, title, description string
+	// oneNode makes the node filter a single choice.
+	oneNode bool
+	panels  []*dashboard.PanelBuilder
+}
+
+func (b board) build() (dashboard.Dashboard, error) {
+	nodeFilter, nodes := nodeVariable(), someNodes
+	if b.oneNode {
+		nodes = oneNode
+	} else {
+		withAll(nodeFilter)
+	}
+	podSeries := `{__name__=~"nolinger_probe_state|nolinger_consumer_connects_total",` + nodes
+	builder := dashboard.NewDashboardBuilder("nolinger / "+b.title).Uid(b.uid).Description(b.description).
+		Tags([]string{"nolinger"}).Time("now-1h", "now").Refresh("30s").Tooltip(dashboard.DashboardCursorSyncCrosshair).
+		WithVariable(dashboard.NewDatasourceVariableBuilder("datasource").Label("Data source").Type("prometheus")).
+		WithVariable(nodeFilter).
+		WithVariable(withAll(variable("namespace", "Namespace", `label_values(`+podSeries+`}, namespace)`))).
+		WithVariable(withAll(variable("pod", "Pod", `label_values(`+podSeries+`,namespace=~"$namespace"}, pod)`)))
+	for _, other := range []struct{ uid, title string }{{fleetUID, "Fleet"}, {nodeUID, "Node"}, {probesUID, "Probes"}} {
+		if other.uid != b.uid {
+			builder.Link(link(other.title, "/d/"+other.uid).IncludeVars(true).KeepTime(true))
+		}
+	}
+	for i, panel := range b.panels {
+		builder.WithPanel(panel.Id(uint32(i + 1)))
+	}
+	return builder.Build()
+}
+
+func variable(name, label, query string) *dashboard.QueryVariableBuilder {
+	return dashboard.NewQueryVariableBuilder(name).Label(label).Datasource(datasource).
+		Query(dashboard.StringOrMap{String: &query}).Definition(query).
+		Refresh(dashboard.VariableRefreshOnTimeRangeChanged).Sort(dashboard.VariableSortAlphabeticalAsc)
+}
+
+// nodeVariable shows a node's name and yields its instance, which every scrape has.
+func nodeVariable() *dashboard.QueryVariableBuilder {
+	return variable("node", "Node", "query_result("+perNode("max", "last_over_time(nolinger_build_info[$__range])")+")").
+		Regex(`/instance="(?<value>[^"]+)".*node="(?<text>[^"]+)"/`)
+}
+
+// withAll adds a default that also matches series without the label.
+func withAll(v *dashboard.QueryVariableBuilder) *dashboard.QueryVariableBuilder {
+	return v.Multi(true).IncludeAll(true).AllValue(".*").Current(dashboard.VariableOption{
+		Text: dashboard.StringOrArrayOfString{String: new("All")}, Value: dashboard.StringOrArrayOfString{String: new("$__all")},
+	})
+}
+
+func link(title, url string) *dashboard.DashboardLinkBuilder {
+	return dashboard.NewDashboardLinkBuilder(title).Type(dashboard.DashboardLinkTypeLink).Icon("dashboard").Url(url)
+}

@@ -1,0 +1,49 @@
+package main
+
+import "github.com/grafana/grafana-foundation-sdk/go/dashboard"
+
+func fleet() board {
+	ports, entries := fullestDestination(someNodes), tableTaken(someNodes)
+	// The label keeps `or` from taking one share for the other.
+	either := `label_replace(` + ports + `, "limit", "ports", "", "") or label_replace(` + entries + `, "limit", "conntrack", "", "")`
+	toNode := drillDown("Open this node", nodeUID, seriesNode)
+	verdicts := func(verdict string) query {
+		return query{verdict, "sum(" + of("nolinger_node_verdict", someNodes+`,verdict="`+verdict+`"`) + ")"}
+	}
+	return board{uid: fleetUID, title: "Fleet", description: "Is it the app or the node, and which node?", panels: []*dashboard.PanelBuilder{
+		stat("Nodes", "Daemons that answered their last scrape.", count, query{"nodes", "count(" + of("nolinger_build_info", someNodes) + ")"}),
+		stat("Critical nodes", "Nodes that are 90% full, or that have just refused a connect or dropped packets.", count, verdicts("critical")).Thresholds(anyIsBad),
+		stat("Warning nodes", "Nodes that are 70% full or will run out within 10 minutes, or whose data path is not read.", count, verdicts("warning")).
+			Thresholds(steps("green", from(1, "orange"))),
+		stat("Blamed on nodes", "Runs that a node kept from a verdict. These say nothing about the app.", perSecond,
+			query{"node", "sum(" + failures("node", someNodes) + ")"}).Thresholds(anyIsBad),
+		stat("Blamed on targets", "Runs that the app, or the way to it, failed.", perSecond,
+			query{"target", "sum(" + failures("target", someNodes) + ")"}).Thresholds(anyIsBad),
+		stat("Failing probes", "Probes past their failure threshold, in all namespaces.", count,
+			query{"failing", "sum(" + of("nolinger_probes", someNodes+`,state="failure"`) + ")"}).Thresholds(anyIsBad),
+
+		table("Nodes by headroom", "The free share of the fullest destination's ports and of the conntrack table. Headroom is the lesser. Click a row to open the node.", ratio, leastFirst,
+			query{"Headroom", "1 - " + perNode("max", either)},
+			query{"Ports free", "1 - " + perNode("max", ports)},
+			query{"Conntrack free", "1 - " + perNode("max", entries)},
+		).Thresholds(headroom).DataLinks(drillDown("Open this node", nodeUID, rowNode)),
+		plot("Failures by blame", "Runs that did not pass, by whose fault it was and on which node, for the ten highest of each.", perSecond,
+			query{"node's fault: {{node}}", "topk(10, " + perNode("sum", failures("node", someNodes)) + ")"},
+			query{"target's fault: {{node}}", "topk(10, " + perNode("sum", failures("target", someNodes)) + ")"},
+		).DataLinks(toNode),
+
+		plot("Fullest nodes", "The greater of port and conntrack use, for the ten fullest nodes.", ratio,
+			query{"{{node}}", "topk(10, " + perNode("max", either) + ")"}).Max(1).Thresholds(fullness).DataLinks(toNode),
+		plot("Refused connects and dropped packets", "Connects of any process that found no port, which needs eBPF, and packets that conntrack dropped.", perSecond,
+			query{"no port: {{node}}", "topk(10, " + perNode("sum", rate("nolinger_port_allocation_failures_total", someNodes)) + ")"},
+			query{"dropped: {{node}}", "topk(10, " + perNode("sum", rate("nolinger_conntrack_drops_total", someNodes)) + ")"},
+		).DataLinks(toNode),
+
+		table("Heaviest consumers", "The 20 processes that hold most ports, over all chosen nodes. Needs eBPF.", count, mostFirst,
+			query{"Ports held", "topk(20, " + named("sum by (instance, node, namespace, pod, process) ("+of("nolinger_consumer_ports_held", someNodes+","+somePods)+")") + ")"},
+		).DataLinks(drillDown("Open this node", nodeUID, rowNode)),
+		table("Pods with failing probes", "Probes past their failure threshold. Those from probe files have no pod.", count, mostFirst,
+			query{"Failing", named("count by (instance, node, namespace, pod) (" + of("nolinger_probe_state", someNodes+","+somePods) + " == 0)")},
+		).NoValue("none").DataLinks(drillDown("Open this node's probes", probesUID, rowNode)),
+	}}
+}

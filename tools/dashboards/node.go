@@ -1,0 +1,88 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
+)
+
+func node() board {
+	return board{
+		uid: nodeUID, title: "Node", description: "What is running out on one node, when, and who is using it up?", oneNode: true,
+		panels: slices.Concat(nodeSummary(), nodeLimits(), nodeConsumers(), nodeProber()),
+	}
+}
+
+// here is a figure of the chosen node, without the labels that change when its daemon is replaced.
+func here(metric string) string { return "max(" + of(metric, oneNode) + ")" }
+
+func nodeSummary() []*dashboard.PanelBuilder {
+	verdict := func(name string) string {
+		return "max(" + of("nolinger_node_verdict", oneNode+`,verdict="`+name+`"`) + ")"
+	}
+	return []*dashboard.PanelBuilder{
+		stat("Verdict", "The daemon's own judgement. `nolinger doctor` on the node gives the findings and their fixes.", noUnit,
+			query{"verdict", verdict("warning") + " + 2 * " + verdict("critical") + " - " + verdict("unknown")},
+		).Mappings(words(map[string]dashboard.ValueMappingResult{
+			"-1": word("unknown", "purple"), "0": word("ok", "green"), "1": word("warning", "orange"), "2": word("critical", "red"),
+		})),
+		stat("Ports in use", "The share of ephemeral ports taken towards the fullest destination.", ratio,
+			query{"ports", "max(" + fullestDestination(oneNode) + ")"}).Thresholds(fullness),
+		stat("Conntrack in use", "The share of the conntrack table that is taken.", ratio,
+			query{"conntrack", "max(" + tableTaken(oneNode) + ")"}).Thresholds(fullness),
+		stat("Blamed on the node", "Runs that this node kept from a verdict.", perSecond,
+			query{"node", "sum(" + failures("node", oneNode) + ")"}).Thresholds(anyIsBad),
+		stat("Blamed on targets", "Runs that the app, or the way to it, failed.", perSecond,
+			query{"target", "sum(" + failures("target", oneNode) + ")"}).Thresholds(anyIsBad).
+			DataLinks(drillDown("Open this node's probes", probesUID, "${node:queryparam}")),
+		stat("Accounting", "Where the figures come from. Without eBPF there are no consumers and no count of refused connects.", noUnit,
+			query{"eBPF", "count(" + of("nolinger_accounting_info", oneNode+`,source="ebpf"`) + ") or 0 * " + here("nolinger_accounting_info")},
+		).Mappings(words(map[string]dashboard.ValueMappingResult{"0": word("no eBPF", "orange"), "1": word("eBPF", "green")})),
+	}
+}
+
+func nodeLimits() []*dashboard.PanelBuilder {
+	// The witness is there whenever a forecast could be, so that blindness is not drawn as safety.
+	forecast := func(metric, witness string) string {
+		return "min(" + of(metric, oneNode) + ") or 3600 + 0 * " + here(witness)
+	}
+	return []*dashboard.PanelBuilder{
+		plot("Ports per destination", "Ephemeral ports held towards the fullest destinations, in any TCP state. Each destination has the whole capacity to itself.", count,
+			query{"{{destination}} {{pod}}", "max by (destination, pod) (" + of("nolinger_destination_ports_used", oneNode) + ")"},
+			query{"capacity", here("nolinger_destination_ports_capacity")}),
+		plot("Conntrack against its limit", "At the limit the kernel drops the first packet of new connections.", count,
+			query{"entries", here("nolinger_conntrack_entries")}, query{"limit", here("nolinger_conntrack_entries_limit")}),
+		plot("Time to exhaustion", "When the present load will use up a destination's ports or the table. The top, one hour, means no end is in sight.", seconds,
+			query{"ports", forecast("nolinger_destination_ports_exhaustion_seconds", "nolinger_time_wait_sockets")},
+			query{"conntrack", forecast("nolinger_conntrack_exhaustion_seconds", "nolinger_conntrack_drops_total")},
+		).Span(8).Max(3600).Thresholds(timeLeft),
+		plot("Refused connects and dropped packets", "Connects of any process that found no port, which needs eBPF, and packets that conntrack dropped.", perSecond,
+			query{"no port", "sum(" + rate("nolinger_port_allocation_failures_total", oneNode) + ")"},
+			query{"dropped", "sum(" + rate("nolinger_conntrack_drops_total", oneNode) + ")"}).Span(8),
+		plot("Conntrack entries by state", "Much TIME_WAIT means short connections; much SYN_SENT, a peer that does not answer.", count,
+			query{"{{state}}", "max by (state) (" + of("nolinger_conntrack_state_entries", oneNode) + ")"}).Span(8),
+	}
+}
+
+func nodeConsumers() []*dashboard.PanelBuilder {
+	const matchers, sum, legend = oneNode + "," + somePods, "sum by (process, namespace, pod, cgroup) (", "{{process}} {{namespace}} {{pod}}"
+	return []*dashboard.PanelBuilder{
+		table("Top consumers", "The ten heaviest processes: the ports that they hold now, and their refused connects since they were first seen. Needs eBPF.", count, mostFirst,
+			query{"Ports held", sum + of("nolinger_consumer_ports_held", matchers) + ")"},
+			query{"Refused connects", sum + of("nolinger_consumer_port_allocation_failures_total", matchers) + ")"}),
+		plot("Connects by consumer", "How fast the heaviest processes open TCP connections. Needs eBPF.", perSecond,
+			query{legend, "sum by (process, namespace, pod) (" + rate("nolinger_consumer_connects_total", matchers) + ")"}),
+	}
+}
+
+func nodeProber() []*dashboard.PanelBuilder {
+	return []*dashboard.PanelBuilder{
+		plot("nolinger's own share", "The source ports and conntrack entries of nolinger's probes, beside all entries. Absent with --source-ports kernel.", count,
+			query{"own ports", here("nolinger_own_ports")},
+			query{"own entries", here("nolinger_own_conntrack_entries")},
+			query{"all entries", here("nolinger_conntrack_entries")}),
+		plot("Scheduling lag", "How long after they were due runs began. Lag means that the daemon is short of CPU.", seconds,
+			query{"median", quantile(0.5, "nolinger_schedule_lag_seconds", oneNode, "instance")},
+			query{"99th percentile", quantile(0.99, "nolinger_schedule_lag_seconds", oneNode, "instance")}).Thresholds(lateness),
+	}
+}

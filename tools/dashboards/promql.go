@@ -1,0 +1,50 @@
+package main
+
+import "fmt"
+
+// Label matchers for the filters.
+const (
+	someNodes = `instance=~"$node"`
+	oneNode   = `instance="$node"`
+	somePods  = `namespace=~"$namespace",pod=~"$pod"`
+)
+
+// named gives the instance as the node to series that have no node label.
+func named(expr string) string {
+	return `label_replace(label_join(` + expr + `, "node", ";", "node", "instance"), "node", "$1", "node", ";?([^;]+).*")`
+}
+
+func perNode(aggregation, expr string) string {
+	return named(aggregation + " by (instance, node) (" + expr + ")")
+}
+
+func of(metric, matchers string) string { return metric + "{" + matchers + "}" }
+
+func rate(metric, matchers string) string {
+	return "rate(" + of(metric, matchers) + "[$__rate_interval])"
+}
+
+// portsTaken leaves out the ports that tcp_tw_reuse would give to a connect, as the verdict does.
+func portsTaken(matchers string) string {
+	return fmt.Sprintf("(nolinger_destination_ports_used{%[1]s} - nolinger_destination_ports_reusable{%[1]s}) / nolinger_destination_ports_capacity{%[1]s}", matchers)
+}
+
+// fullestDestination is zero for a node that counts sockets and lists no destination.
+func fullestDestination(matchers string) string {
+	return portsTaken(matchers) + " or 0 * " + of("nolinger_time_wait_sockets", matchers)
+}
+
+func tableTaken(matchers string) string {
+	return of("nolinger_conntrack_entries", matchers) + " / " + of("nolinger_conntrack_entries_limit", matchers)
+}
+
+// failures is the rate of runs with a blame, and zero before the first of them.
+func failures(blame, matchers string) string {
+	return rate("nolinger_results_total", matchers+`,blame="`+blame+`",result=~"failure|unknown"`) + " or 0 * " + of("nolinger_build_info", matchers)
+}
+
+// quantile reads classic buckets, or the native histogram where Prometheus keeps only that.
+func quantile(q float64, histogram, matchers, by string) string {
+	return fmt.Sprintf("histogram_quantile(%[1]v, sum by (le, %[2]s) (%[3]s)) or histogram_quantile(%[1]v, sum by (%[2]s) (%[4]s))",
+		q, by, rate(histogram+"_bucket", matchers), rate(histogram, matchers))
+}
