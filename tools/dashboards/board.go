@@ -21,6 +21,7 @@ type board struct {
 	panels  []*dashboard.PanelBuilder
 }
 
+//nolint:staticcheck // The SDK prefers its second schema, which older Grafanas cannot import.
 func (b board) build() (dashboard.Dashboard, error) {
 	nodeFilter, nodes := nodeVariable(), someNodes
 	if b.oneNode {
