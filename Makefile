@@ -5,6 +5,8 @@ E2EFLAGS      ?=
 BENCHFLAGS    ?=
 HOLD          ?= 70s
 LINT_VERSION  := v2.15.0
+# Modules of their own, so that importers of nolinger do not inherit what they need.
+TOOL_MODULES  := tools/dashboards tools/image
 GOLANGCI_LINT ?= bin/golangci-lint
 
 .PHONY: build demo test test-vm test-e2e bench footprint lint generate provision
@@ -19,6 +21,7 @@ demo: build
 test: provision
 	$(GO) test $(TESTFLAGS) $$($(GO) list ./... | grep -v "^$$($(GO) list -m)/test/")
 	$(GO) test $(TESTFLAGS) -count=1 -p=1 ./test/...
+	set -e; for module in $(TOOL_MODULES); do $(GO) test -C $$module $(TESTFLAGS) -count=1 ./...; done
 
 # The tests that depend on the kernel, on Debian's 6.1 and 6.12 under QEMU.
 test-vm:
@@ -38,12 +41,13 @@ bench:
 
 # Full-size runs against nginx. Needs root and an idle machine.
 footprint: provision
-	$(GO) test ./test/acceptance -run='^$$' -bench=. -benchtime=1x -timeout=0 -hold=$(HOLD)
+	$(GO) test ./test/acceptance -run='^$$' -bench='ThousandTargets|OneListener' -benchtime=1x -timeout=0 -hold=$(HOLD)
 
 lint: provision $(GOLANGCI_LINT)
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "not formatted: $$files"; exit 1; }
 	$(GO) vet -tags vm,e2e ./...
 	$(GOLANGCI_LINT) run --build-tags vm,e2e ./...
+	set -e; for module in $(TOOL_MODULES); do (cd $$module && $(GO) vet ./... && "$(abspath $(GOLANGCI_LINT))" run ./...); done
 	git grep -lIzE '^#(!.*[/ ]| shellcheck shell=)(ba)?sh$$' -- ':!*.go' ':!*.md' ':!*.yaml' ':!*.txtar' | xargs -0 shellcheck
 
 generate: provision
