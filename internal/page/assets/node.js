@@ -3,7 +3,7 @@ import { answer, badge, byId, element, note, show, table } from "./dom.js";
 import { counted, describe, duration, number, owner } from "./format.js";
 import { Plot } from "./plot.js";
 
-const shownConsumers = 5;
+const [shownConsumers, keptForNode] = [5, 3];
 const plots = { ports: new Plot(), conntrack: new Plot(), timeWait: new Plot() };
 const headlines = { ok: "Has room", warning: "Warning", critical: "Critical", unknown: "Cannot be judged" };
 
@@ -94,7 +94,9 @@ function consumers({ consumers, ports }) {
   if (consumers.length === 0) {
     return note(ports.connects === null ? "Unavailable: consumers are seen only with eBPF accounting." : "No process has connected yet.");
   }
-  const rows = consumers.slice(0, shownConsumers).map((c) => [
+  // Busy pods have ports of their own, and must not push the users of the node's off the list.
+  const own = consumers.filter((c) => c.own_namespace).slice(0, keptForNode);
+  const rows = [...new Set([...own, ...consumers])].slice(0, shownConsumers).map((c) => [
     [element("b", "", c.name), note([owner(c), c.own_namespace ? "" : `network namespace ${c.network_namespace}`].filter(Boolean).join(", "))],
     [c.destination],
     ...[c.held_ports, c.connects, c.allocation_failures, c.new_conntrack_entries].map((figure) => [number(figure)]),
@@ -102,5 +104,5 @@ function consumers({ consumers, ports }) {
   const shown = table([["Process", "wide"], ["Mostly to", "medium"], ["Ports held", "number"], ["Connects", "number"],
     ["Found no port", "number"], ["New entries", "number"]], rows);
   const rest = consumers.length - rows.length;
-  return element("div", "", shown, ...(rest > 0 ? [note(`The JSON lists ${counted(rest, "lighter consumer")} too.`)] : []));
+  return element("div", "", shown, ...(rest > 0 ? [note(`The JSON lists ${counted(rest, "more consumer")}.`)] : []));
 }
