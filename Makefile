@@ -48,6 +48,7 @@ lint: provision $(GOLANGCI_LINT)
 	$(GO) vet -tags vm,e2e ./...
 	$(GOLANGCI_LINT) run --build-tags vm,e2e ./...
 	set -e; for module in $(TOOL_MODULES); do (cd $$module && $(GO) vet ./... && "$(abspath $(GOLANGCI_LINT))" run ./...); done
+	npx --yes -p typescript@7.1.2 tsc -p internal/page
 	git grep -lIzE '^#(!.*[/ ]| shellcheck shell=)(ba)?sh$$' -- ':!*.go' ':!*.md' ':!*.yaml' ':!*.txtar' | xargs -0 shellcheck
 
 generate: provision
