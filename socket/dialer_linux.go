@@ -18,6 +18,7 @@ type Dialer struct {
 	ports    *portTable // nil if the kernel picks
 	synPorts *portTable // the same table, unless the kernel picks
 	forget   func(source, destination netip.AddrPort) (bool, error)
+	source   netip.Addr
 	names    nameCache
 	loop     *Loop // makes the connections that are handed to callers
 	close    func() error
@@ -29,7 +30,7 @@ func NewDialer(options Options) (*Dialer, error) {
 		return nil, fmt.Errorf("port rest %v is negative", options.PortRest)
 	}
 	hostStack() // ask now, while descriptors are surely to be had
-	d := &Dialer{forget: options.Forget}
+	d := &Dialer{forget: options.Forget, source: options.Source.Unmap()}
 	if d.forget == nil {
 		d.forget = func(_, _ netip.AddrPort) (bool, error) { return false, errors.ErrUnsupported }
 	}

@@ -56,7 +56,7 @@ func (d *Dialer) NewLoop() (*Loop, error) {
 		file:   os.NewFile(uintptr(epoll), "epoll"),
 		timer:  timer,
 		wakeFD: wake,
-		pool:   socketPool{epoll: epoll, byFD: make(map[int32]*rawSocket), idle: make(map[poolKey][]*rawSocket)},
+		pool:   socketPool{epoll: epoll, source: d.source, byFD: make(map[int32]*rawSocket), idle: make(map[poolKey][]*rawSocket)},
 	}, nil
 }
 

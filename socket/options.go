@@ -23,6 +23,9 @@ type Options struct {
 	// KernelPorts leaves source ports to the kernel, and overrides SourcePorts.
 	// Each connection then costs a conntrack entry for about ten seconds.
 	KernelPorts bool
+	// Source is the local address of connections to its family, but for [HalfOpen]
+	// ones. The zero value leaves it to the routing table.
+	Source netip.Addr
 	// PortRest is the least time before a port is used again for the same
 	// destination. Zero allows it at once after a clean end.
 	PortRest time.Duration

@@ -42,6 +42,7 @@ type poolKey struct {
 // socketPool keeps sockets open, bound and in an epoll set between exchanges.
 type socketPool struct {
 	epoll     int
+	source    netip.Addr
 	byFD      map[int32]*rawSocket
 	idle      map[poolKey][]*rawSocket
 	idleCount int
@@ -56,6 +57,9 @@ func (p *socketPool) get(key poolKey) (*rawSocket, error) {
 	local := netip.AddrPortFrom(netip.IPv4Unspecified(), key.port)
 	if key.ipv6 {
 		local = netip.AddrPortFrom(netip.IPv6Unspecified(), key.port)
+	}
+	if p.source.IsValid() && p.source.Is6() == key.ipv6 {
+		local = netip.AddrPortFrom(p.source, key.port)
 	}
 	fd, err := openSocket(local)
 	if outOfDescriptors(err) && p.idleCount > 0 {

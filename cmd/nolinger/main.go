@@ -54,6 +54,7 @@ Exit status: 0 good, 1 a failed probe or an invalid file, 2 wrong usage, 3 unkno
 		newRunCommand(),
 		newCheckCommand(),
 		newValidateCommand(),
+		newRelayCommand(),
 		newDoctorCommand(),
 		newDemoCommand(),
 		newBenchCommand(),

@@ -157,24 +157,29 @@ func (k *Check) leaveLoop(begun socket.Report) {
 	k.checker.offLoop.Go(func() {
 		ctx, cancel := context.WithDeadline(k.checker.ctx, k.deadline())
 		defer cancel()
-		dials := &dials{ctx: ctx, cancel: cancel, dialer: k.checker.dialer, mode: closeMode(k.spec), begun: begun}
-		if k.newTrace != nil {
-			dials.wire.trace = k.newTrace()
-		}
-		var attempt Attempt
-		switch k.spec.Protocol {
-		case probe.HTTP:
-			attempt = k.runHTTP(ctx, dials)
-		case probe.GRPC:
-			attempt = k.runGRPC(ctx, dials)
-		case probe.Exec:
-			attempt = runExec(ctx, k.spec)
-		default:
-			attempt = runTCP(k.spec, dials)
-		}
-		dials.wire.trace.end()
+		attempt := k.runOffLoop(ctx, cancel, begun)
 		k.loop.Post(func() { k.finish(attempt) })
 	})
+}
+
+func (k *Check) runOffLoop(ctx context.Context, cancel context.CancelFunc, begun socket.Report) Attempt {
+	dials := &dials{ctx: ctx, cancel: cancel, dialer: k.checker.dialer, mode: closeMode(k.spec), begun: begun}
+	if k.newTrace != nil {
+		dials.wire.trace = k.newTrace()
+	}
+	var attempt Attempt
+	switch k.spec.Protocol {
+	case probe.HTTP:
+		attempt = k.runHTTP(ctx, dials)
+	case probe.GRPC:
+		attempt = k.runGRPC(ctx, dials)
+	case probe.Exec:
+		attempt = runExec(ctx, k.spec)
+	default:
+		attempt = runTCP(k.spec, dials)
+	}
+	dials.wire.trace.end()
+	return attempt
 }
 
 func (k *Check) finish(attempt Attempt) {

@@ -33,7 +33,8 @@ type fetched struct {
 
 // fetch sends a request and follows redirects as the kubelet does, and judges
 // nothing. An error that comes with a status is that of reading the body.
-func fetch(request *http.Request, transport http.RoundTripper) (fetched, error) {
+// With drain, it reads on past what it keeps.
+func fetch(request *http.Request, transport http.RoundTripper, drain bool) (fetched, error) {
 	var final fetched
 	client := http.Client{
 		Transport: transport,
@@ -53,12 +54,12 @@ func fetch(request *http.Request, transport http.RoundTripper) (fetched, error) 
 		return final, err
 	}
 	final.status = response.StatusCode
-	final.body, err = readBody(request.Context(), response)
+	final.body, err = readBody(request.Context(), response, drain)
 	return final, err
 }
 
 // newTransport is set up as the kubelet's is, and serves one attempt.
-func newTransport(dials *dials, config *tls.Config, h2c bool) http.RoundTripper {
+func newTransport(dials *dials, config *tls.Config, h2c bool, adjust func(*http.Transport)) http.RoundTripper {
 	var protocols http.Protocols
 	protocols.SetHTTP1(!h2c)
 	protocols.SetUnencryptedHTTP2(h2c)
@@ -72,6 +73,9 @@ func newTransport(dials *dials, config *tls.Config, h2c bool) http.RoundTripper 
 		DisableKeepAlives:   true,
 		DisableCompression:  true,
 	}, &dials.wire}
+	if adjust != nil {
+		adjust(transport.next)
+	}
 	if dials.wire.trace != nil {
 		return tracedTransport{transport, dials.wire.trace}
 	}
@@ -90,7 +94,7 @@ func (t watchedTransport) RoundTrip(request *http.Request) (*http.Response, erro
 }
 
 // readBody reads as much of the body as the kubelet does, and closes it.
-func readBody(ctx context.Context, response *http.Response) ([]byte, error) {
+func readBody(ctx context.Context, response *http.Response, drain bool) ([]byte, error) {
 	defer response.Body.Close()
 	upgraded := response.StatusCode == http.StatusSwitchingProtocols
 	if upgraded {
@@ -98,6 +102,9 @@ func readBody(ctx context.Context, response *http.Response) ([]byte, error) {
 		defer context.AfterFunc(ctx, func() { _ = response.Body.Close() })()
 	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxBody))
+	if err == nil && drain {
+		_, err = io.Copy(io.Discard, response.Body)
+	}
 	if upgraded && ctx.Err() != nil {
 		return body, nil
 	}

@@ -93,6 +93,12 @@ func dialGRPC(ctx context.Context, spec *probe.Spec, security credentials.Transp
 	if spec.TLS != nil {
 		authority = cmp.Or(spec.TLS.ServerName, authority)
 	}
+	agent := userAgent
+	for _, header := range spec.Headers {
+		if header.Name == "User-Agent" { // from the relay's caller
+			agent = header.Value
+		}
+	}
 	// The dialer resolves names, and connectGRPC does the dialling again.
 	never := 2 * spec.Timeout
 	conn, err := grpc.NewClient("passthrough:///target",
@@ -100,7 +106,7 @@ func dialGRPC(ctx context.Context, spec *probe.Spec, security credentials.Transp
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: never, MaxDelay: never}, MinConnectTimeout: never}),
 		grpc.WithAuthority(authority),
 		grpc.WithTransportCredentials(security),
-		grpc.WithUserAgent(userAgent),
+		grpc.WithUserAgent(agent),
 		grpc.WithNoProxy(),
 		grpc.WithIdleTimeout(0),
 	)

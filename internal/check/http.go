@@ -93,7 +93,7 @@ func (k *Check) runHTTP(ctx context.Context, dials *dials) Attempt {
 	if err != nil {
 		return verdict(dials.end(nil), probe.Unknown, probe.ReasonProtocol, probe.BlameTarget, "no request can be made: "+describe(err))
 	}
-	final, err := fetch(request, newTransport(dials, config, k.spec.H2C && k.spec.TLS == nil))
+	final, err := fetch(request, newTransport(dials, config, k.spec.H2C && k.spec.TLS == nil, nil), false)
 	report := dials.end(err)
 	dials.wire.trace.body(final.body)
 	return dials.wire.explain(k.judgeFetched(final, hidden, report), err, k.spec.H2C)

@@ -1,0 +1,141 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nolinger/nolinger/internal/api"
+	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/internal/istio"
+	"github.com/nolinger/nolinger/internal/relay"
+	"github.com/nolinger/nolinger/socket"
+)
+
+type relayFlags struct {
+	listen, readyListen string
+	envoyAdminPort      uint16
+	defaultTimeout      time.Duration
+	socket              socket.Options
+	log                 logFlags
+}
+
+func newRelayCommand() *cobra.Command {
+	var f relayFlags
+	command := &cobra.Command{
+		Use:   "relay",
+		Short: "Answer rewritten probes, as Istio's sidecar does",
+		Long: `Answer rewritten probes by probing the application, as Istio's sidecar does.
+
+ISTIO_KUBE_APP_PROBERS holds the original probes, and INSTANCE_IP the pod's address.`,
+		Example: `  ISTIO_KUBE_APP_PROBERS='{"/app-health/web/readyz":{"httpGet":{"port":8080}}}' nolinger relay --envoy-admin-port 0`,
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := readEnvironment(command.Flags()); err != nil {
+				return err
+			}
+			if f.defaultTimeout <= 0 {
+				return usagef("--default-timeout must be above zero")
+			}
+			if err := checkSocketFlags(f.socket); err != nil {
+				return err
+			}
+			return f.run(command)
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&f.listen, "listen", fmt.Sprint(":", istio.StatusPort), "address that rewritten probes ask")
+	flags.StringVar(&f.readyListen, "ready-listen", "", "a second address for /healthz/ready, where no Envoy forwards it")
+	flags.Uint16Var(&f.envoyAdminPort, "envoy-admin-port", 15000, "Envoy's admin port; 0 if there is no Envoy")
+	flags.DurationVar(&f.defaultTimeout, "default-timeout", 5*time.Minute, "bound for a probe or hook that has no timeout")
+	addSocketFlags(command, &f.socket)
+	f.log.add(command)
+	return command
+}
+
+// switchVariable reads one of Istio's boolean variables.
+func switchVariable(name string, unset bool) bool {
+	if on, err := strconv.ParseBool(strings.TrimSpace(os.Getenv(name))); err == nil {
+		return on
+	}
+	return unset
+}
+
+// application says where the application and Envoy are, and sets the address to probe from.
+func (f *relayFlags) application(logger *slog.Logger) (host, envoyAdmin string, err error) {
+	podIP, err := netip.ParseAddr(cmp.Or(strings.TrimSpace(os.Getenv("INSTANCE_IP")), "127.0.0.1"))
+	if err != nil {
+		return "", "", fmt.Errorf("INSTANCE_IP: %w", err)
+	}
+	host, loopback := podIP.Unmap().String(), "127.0.0.1"
+	if f.socket.Source = relay.Source(podIP.Unmap()); f.socket.Source.Is6() {
+		loopback = "::1"
+		// Whoever sets the capture rules up adds this address too.
+		if test, err := net.ListenUDP("udp", &net.UDPAddr{IP: f.socket.Source.AsSlice()}); err == nil {
+			test.Close()
+		} else {
+			logger.Warn("probing from the pod's own address, as it lacks the mesh's", "address", f.socket.Source)
+			f.socket.Source = netip.Addr{}
+		}
+	}
+	if switchVariable("REWRITE_PROBE_LEGACY_LOCALHOST_DESTINATION", false) {
+		host = loopback
+	}
+	if f.envoyAdminPort != 0 && !switchVariable("DISABLE_ENVOY", false) {
+		envoyAdmin = net.JoinHostPort(loopback, strconv.Itoa(int(f.envoyAdminPort)))
+	}
+	return host, envoyAdmin, nil
+}
+
+func (f *relayFlags) run(command *cobra.Command) error {
+	logger := f.log.logger(command.ErrOrStderr())
+	probers, err := istio.ParseProbers(os.Getenv(istio.ProbersVariable))
+	if err != nil {
+		return err
+	}
+	host, envoyAdmin, err := f.application(logger)
+	if err != nil {
+		return err
+	}
+	dialer, err := socket.NewDialer(f.socket)
+	if err != nil {
+		return err
+	}
+	defer dialer.Close()
+	checker := check.New(dialer)
+	defer checker.Close()
+	parts, ctx := errgroup.WithContext(command.Context())
+	ready := &relay.Readiness{Checker: checker, EnvoyAdmin: envoyAdmin, BootstrapFile: os.Getenv("GRPC_XDS_BOOTSTRAP"), Stopping: ctx.Done(), Logger: logger}
+
+	status, err := net.Listen("tcp", f.listen)
+	if err != nil {
+		return err
+	}
+	defer status.Close()
+	handlers := map[net.Listener]http.Handler{status: &relay.Relay{
+		Checker: checker, Probers: probers, Application: host, StatusPort: int(netip.MustParseAddrPort(status.Addr().String()).Port()),
+		DefaultTimeout: f.defaultTimeout, OfferHTTP2: switchVariable("ISTIO_ENABLE_HTTP2_PROBING", true), Ready: ready, Logger: logger,
+	}}
+	if f.readyListen != "" {
+		listener, err := net.Listen("tcp", f.readyListen)
+		if err != nil {
+			return err
+		}
+		handlers[listener] = &relay.Relay{Ready: ready}
+	}
+	logger.Info("relay started", "version", version(), "listen", status.Addr().String(), "application", host, "probers", len(probers))
+	for listener, handler := range handlers {
+		parts.Go(func() error { return api.Serve(ctx, listener, handler, "", logger) })
+	}
+	return parts.Wait()
+}

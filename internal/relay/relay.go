@@ -1,0 +1,133 @@
+// Package relay answers rewritten probes as Istio's sidecar agent does, by
+// running the original probe against the application once for each request.
+package relay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"net"
+	"net/http"
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/internal/istio"
+	"github.com/nolinger/nolinger/probe"
+)
+
+// Options configure a relay.
+type Options struct {
+	Checker *check.Checker
+	Probers map[string]istio.Prober
+	// Application is the host that every probe goes to.
+	Application string
+	// StatusPort is the port that callers ask on.
+	StatusPort int
+	// DefaultTimeout bounds a prober that has no timeout.
+	DefaultTimeout time.Duration
+	OfferHTTP2     bool
+	// Ready answers /healthz/ready.
+	Ready  http.Handler
+	Logger *slog.Logger
+}
+
+// Source is the address to probe the application from. A mesh's capture rules
+// let it pass; from any other, a connect would reach the proxy and always succeed.
+func Source(podIP netip.Addr) netip.Addr {
+	if podIP.Is6() && !podIP.IsLinkLocalUnicast() {
+		return netip.MustParseAddr("::6")
+	}
+	return netip.MustParseAddr("127.0.0.6")
+}
+
+// Relay serves the status port.
+type Relay Options
+
+func (r *Relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	// The application's body is passed on, and no browser may take it for a page.
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	path := request.URL.Path
+	switch prober, found := r.Probers[path]; {
+	case found:
+		r.relay(w, request, prober)
+	case path == "/healthz/ready":
+		r.Ready.ServeHTTP(w, request)
+	case strings.HasPrefix(path, "/app-health/"), strings.HasPrefix(path, "/app-lifecycle/"):
+		w.WriteHeader(http.StatusBadRequest)
+		fmt.Fprint(w, "app prober config does not exists for ", path) // Istio's words
+	default:
+		http.NotFound(w, request)
+	}
+}
+
+func (r *Relay) relay(w http.ResponseWriter, request *http.Request, prober istio.Prober) {
+	timeout := r.DefaultTimeout
+	if prober.TimeoutSeconds > 0 {
+		timeout = time.Duration(prober.TimeoutSeconds) * time.Second
+	}
+	// A caller that hangs up does not cancel the probe: it may be a hook.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(request.Context()), timeout)
+	defer cancel()
+	status, body, err := http.StatusOK, []byte(nil), error(nil)
+	switch {
+	case prober.HTTPGet != nil:
+		status, body, err = r.forward(ctx, request, prober.HTTPGet)
+	case prober.TCPSocket != nil:
+		err = r.check(ctx, probe.Spec{Protocol: probe.TCP, Timeout: timeout}, prober.TCPSocket.Port)
+	default:
+		err = r.check(ctx, probe.Spec{
+			Protocol: probe.GRPC, Timeout: timeout, Service: *cmp.Or(prober.GRPC.Service, new("")),
+			Headers: []probe.Header{{Name: "User-Agent", Value: request.UserAgent()}},
+		}, prober.GRPC.Port)
+	}
+	switch {
+	case err != nil:
+		r.Logger.Warn("the application's probe failed", "path", request.URL.Path, "cause", err)
+		status, body = http.StatusInternalServerError, nil
+	case status/100 == 3:
+		status, body = http.StatusOK, nil
+	case status < http.StatusOK:
+		status, body = http.StatusInternalServerError, nil // net/http would send it ahead of a 200
+	}
+	// The server's own deadline runs from the request, and may be shorter than the probe's.
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(replyTimeout))
+	w.WriteHeader(status)
+	_, _ = w.Write(body) // fails only if the caller has left
+}
+
+const replyTimeout = 10 * time.Second
+
+func (r *Relay) check(ctx context.Context, spec probe.Spec, port istio.Port) error {
+	if port < 1 || port > math.MaxUint16 {
+		return fmt.Errorf("port %d is out of range", port)
+	}
+	spec.Host, spec.Port = r.Application, uint16(port)
+	if attempt := r.Checker.Run(ctx, &spec); !attempt.Outcome.Passed() {
+		return errors.New(attempt.Message)
+	}
+	return nil
+}
+
+func (r *Relay) forward(ctx context.Context, incoming *http.Request, action *istio.HTTPGet) (int, []byte, error) {
+	scheme, port := "http://", strconv.Itoa(int(action.Port))
+	if action.Scheme == "HTTPS" {
+		scheme = "https://"
+	}
+	url := scheme + net.JoinHostPort(r.Application, port) + "/" + strings.TrimPrefix(action.Path, "/")
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return 0, nil, err
+	}
+	request.Header, request.Host = incoming.Header.Clone(), incoming.Host
+	if host, asked, err := net.SplitHostPort(incoming.Host); err == nil && asked == strconv.Itoa(r.StatusPort) {
+		request.Host = net.JoinHostPort(host, port)
+	}
+	return r.Checker.Forward(request, r.OfferHTTP2)
+}
