@@ -84,6 +84,7 @@ linters:
           allow:
             - github.com/nolinger/nolinger/probe
             - github.com/nolinger/nolinger/internal/source
+            - github.com/nolinger/nolinger/internal/istio
           deny:
             - {pkg: github.com/nolinger/nolinger/, desc: "a source imports only probe and other sources"}
         daemon:

@@ -85,6 +85,10 @@ type Spec struct {
 	Status *ContainerStatus
 	// Labels are shown with the probe, and have no effect on it.
 	Labels map[string]string
+	// Application is the target of the probe that a sidecar runs when this one asks it, if any.
+	Application string
+	// Caveat, if not empty, says why the result may mislead.
+	Caveat string
 	// Inactive, if not empty, says why the probe is listed but never run.
 	Inactive string
 }

@@ -55,6 +55,7 @@ Exit status: 0 good, 1 a failed probe or an invalid file, 2 wrong usage, 3 unkno
 		newCheckCommand(),
 		newValidateCommand(),
 		newRelayCommand(),
+		newRewriteCommand(),
 		newDoctorCommand(),
 		newDemoCommand(),
 		newBenchCommand(),

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -49,16 +50,17 @@ type listing struct {
 }
 
 type listedProbe struct {
-	Name     string         `json:"name"`
-	Kind     probe.Kind     `json:"kind"`
-	Protocol probe.Protocol `json:"protocol"`
-	Target   string         `json:"target"`
-	Period   float64        `json:"period_seconds"`
-	Inactive string         `json:"inactive,omitempty"`
+	Name        string         `json:"name"`
+	Kind        probe.Kind     `json:"kind"`
+	Protocol    probe.Protocol `json:"protocol"`
+	Target      string         `json:"target"`
+	Period      float64        `json:"period_seconds"`
+	Inactive    string         `json:"inactive,omitempty"`
+	Application string         `json:"application,omitempty"`
 }
 
 func listProbe(spec *probe.Spec, inactive string) listedProbe {
-	return listedProbe{spec.Name, spec.Kind, spec.Protocol, spec.Target(), spec.Period.Seconds(), inactive}
+	return listedProbe{spec.Name, spec.Kind, spec.Protocol, spec.Target(), spec.Period.Seconds(), inactive, spec.Application}
 }
 
 func newListing(set files.Set) listing {
@@ -74,7 +76,11 @@ func printListing(out io.Writer, l listing) error {
 	if len(l.Probes) > 0 {
 		rows := newTable(out, "NAME", "KIND", "PERIOD", "TARGET", "NOTE")
 		for _, p := range l.Probes {
-			rows.row(p.Name, string(p.Kind), fmt.Sprintf("%gs", p.Period), p.Target, p.Inactive)
+			note := p.Inactive
+			if p.Application != "" {
+				note = strings.TrimSuffix("the sidecar probes "+p.Application+"; "+note, "; ")
+			}
+			rows.row(p.Name, string(p.Kind), fmt.Sprintf("%gs", p.Period), p.Target, note)
 		}
 		if err := rows.Flush(); err != nil {
 			return err

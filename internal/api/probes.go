@@ -11,16 +11,18 @@ import (
 )
 
 type probeDocument struct {
-	Name     string            `json:"name"`
-	Kind     probe.Kind        `json:"kind"`
-	Protocol probe.Protocol    `json:"protocol"`
-	Target   string            `json:"target"`
-	Period   float64           `json:"period_seconds"`
-	State    probe.Outcome     `json:"state"`
-	Last     *probe.Result     `json:"last"`
-	Counts   daemon.Counts     `json:"counts"`
-	Labels   map[string]string `json:"labels,omitempty"`
-	Inactive string            `json:"inactive,omitempty"`
+	Name        string            `json:"name"`
+	Kind        probe.Kind        `json:"kind"`
+	Protocol    probe.Protocol    `json:"protocol"`
+	Target      string            `json:"target"`
+	Period      float64           `json:"period_seconds"`
+	State       probe.Outcome     `json:"state"`
+	Last        *probe.Result     `json:"last"`
+	Counts      daemon.Counts     `json:"counts"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	Application string            `json:"application,omitempty"`
+	Caveat      string            `json:"caveat,omitempty"`
+	Inactive    string            `json:"inactive,omitempty"`
 }
 
 func describeProbe(status daemon.Status) probeDocument {
@@ -28,6 +30,7 @@ func describeProbe(status daemon.Status) probeDocument {
 	return probeDocument{
 		Name: spec.Name, Kind: spec.Kind, Protocol: spec.Protocol, Target: spec.Target(), Period: spec.Period.Seconds(),
 		State: status.State, Last: ifRun(status.Last), Counts: status.Counts, Labels: spec.Labels, Inactive: spec.Inactive,
+		Application: spec.Application, Caveat: spec.Caveat,
 	}
 }
 

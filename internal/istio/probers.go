@@ -15,6 +15,8 @@ import (
 const (
 	// ProbersVariable holds the original probes, on the sidecar.
 	ProbersVariable = "ISTIO_KUBE_APP_PROBERS"
+	// ProxyContainer is Istio's sidecar, and RelayContainer ours.
+	ProxyContainer, RelayContainer = "istio-proxy", "nolinger-relay"
 	// StatusPort is where the sidecar serves the rewritten probes.
 	StatusPort = 15020
 	// ReadyPort is where the sidecar's own probes ask.

@@ -36,7 +36,7 @@ func Read(data []byte, visit func(*Node) error) error {
 }
 
 func read(data []byte, pieceSize int, visit func(*Node) error) error {
-	text, err := cleanText(data)
+	text, err := CleanText(data)
 	if err != nil {
 		return err
 	}

@@ -15,8 +15,8 @@ var (
 	bom     = []byte("\ufeff")
 )
 
-// cleanText turns a file as it was saved into UTF-8 with plain line ends.
-func cleanText(data []byte) ([]byte, error) {
+// CleanText turns a file as it was saved into UTF-8 with plain line ends.
+func CleanText(data []byte) ([]byte, error) {
 	if order, ok := utf16Order(data); ok {
 		var err error
 		if data, _, err = transform.Bytes(unicode.UTF16(order, unicode.UseBOM).NewDecoder(), data); err != nil {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/nolinger/nolinger/internal/source"
 	"github.com/nolinger/nolinger/internal/source/document"
 	"github.com/nolinger/nolinger/probe"
@@ -72,6 +74,10 @@ type object struct {
 
 // walk finds pod specs by their shape, which covers custom resources too.
 func (o *object) walk(n *document.Node) error {
+	if n.Has("containers") {
+		decode := func(c *document.Node) corev1.Container { return *decodeContainer(c) }
+		o.pod.mesh = meshOf(append(collect(n.Get("initContainers"), decode), collect(n.Get("containers"), decode)...))
+	}
 	for _, f := range n.Fields {
 		var err error
 		switch {
@@ -129,6 +135,9 @@ func (o *object) readContainer(c *document.Node, list string) error {
 func (o *object) record(f document.Field, specs []probe.Spec, fault error) error {
 	if fault != nil {
 		return o.found.Fail(f.Line, Locate(f, fault))
+	}
+	if len(specs) > 0 && specs[0].Caveat != "" {
+		o.found.Warn(f.Errorf("%s", specs[0].Caveat))
 	}
 	for _, spec := range specs {
 		if err := o.found.Add(spec, source.Origin{Line: f.Line}); err != nil {

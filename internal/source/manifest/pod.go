@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -55,6 +56,7 @@ type pod struct {
 	// second is the address in the other family, if it is to be probed.
 	second   netip.Addr
 	statuses map[string]*corev1.ContainerStatus
+	mesh     mesh
 }
 
 func newPod(object *corev1.Pod, o Options) *pod {
@@ -69,6 +71,7 @@ func newPod(object *corev1.Pod, o Options) *pod {
 		}
 	}
 	p.address = cmp.Or(p.address, o.Host)
+	p.mesh = meshOf(slices.Concat(object.Spec.InitContainers, object.Spec.Containers))
 	for _, list := range [][]corev1.ContainerStatus{object.Status.InitContainerStatuses, object.Status.ContainerStatuses} {
 		for i := range list {
 			p.statuses[list[i].Name] = &list[i]
@@ -102,6 +105,7 @@ type target struct {
 	status    *probe.ContainerStatus
 	address   string
 	finished  bool
+	mesh      mesh
 	// prefix and suffix go around a probe's kind to make its name.
 	prefix, suffix, group string
 }
@@ -111,7 +115,7 @@ func (p *pod) targets(c *corev1.Container) []target {
 	id := probe.Container{Namespace: p.Namespace, Pod: p.Name, PodUID: string(p.UID), Name: c.Name}
 	prefix := id.Namespace + "/" + id.Pod + "/" + id.Name
 	first := target{
-		container: c, id: new(id), status: p.status(c), address: p.address, prefix: prefix, group: prefix,
+		container: c, id: new(id), status: p.status(c), address: p.address, prefix: prefix, group: prefix, mesh: p.mesh,
 		finished: p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed,
 	}
 	if !p.second.IsValid() {
@@ -172,6 +176,7 @@ func (t target) spec(p *corev1.Probe, kind probe.Kind) (probe.Spec, error) {
 	if t.finished {
 		spec.Inactive = "the pod has finished, and its address may be another's by now"
 	}
+	t.mesh.seeThrough(&spec)
 	spec = spec.WithDefaults()
 	return spec, spec.Validate()
 }

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nolinger/nolinger/internal/rewrite"
+	"github.com/nolinger/nolinger/internal/source/document"
+	"github.com/nolinger/nolinger/internal/source/files"
+)
+
+func newRewriteCommand() *cobra.Command {
+	var path, image string
+	command := &cobra.Command{
+		Use:     "rewrite -f FILE",
+		Short:   "Print a manifest with its probes sent through the relay",
+		Example: `  nolinger rewrite -f deployment.yaml --image "$IMAGE" | kubectl apply -f -`,
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if path == "" {
+				return usagef("name a manifest with -f")
+			}
+			return rewriteFile(command, path, image)
+		},
+	}
+	command.Flags().StringVarP(&path, "file", "f", "", "manifest; - is standard input")
+	command.Flags().StringVar(&image, "image", "localhost/nolinger:dev", "image of the relay")
+	return command
+}
+
+func rewriteFile(command *cobra.Command, path, image string) error {
+	in := command.InOrStdin()
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		in = file
+	}
+	data, err := io.ReadAll(io.LimitReader(in, document.MaxFileSize+1))
+	if err != nil {
+		return err
+	}
+	tell := func(line int, message string) {
+		fmt.Fprintln(command.ErrOrStderr(), files.Problem{File: path, Line: line, Message: message})
+	}
+	// A probe that is wrong now would be as wrong behind the relay, and harder to see.
+	if problems := files.Load([]string{"-"}, files.Options{Stdin: bytes.NewReader(data)}).Problems; countErrors(problems) > 0 {
+		for _, problem := range problems {
+			tell(problem.Line, problem.Message)
+		}
+		return exitFailed
+	}
+	rewritten, err := rewrite.Manifest(data, rewrite.Options{Image: image, Skipped: func(line int, why string) { tell(line, "left as it is: "+why) }})
+	if fault, ok := errors.AsType[*document.Error](err); ok {
+		tell(fault.Line, fault.Message)
+		return exitFailed
+	} else if err != nil {
+		return err
+	}
+	_, err = command.OutOrStdout().Write(rewritten)
+	return err
+}

@@ -1,0 +1,108 @@
+package rewrite
+
+import (
+	"slices"
+	"strconv"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// get follows keys down through maps, and gives an empty node for what is not there.
+func get(n *yaml.Node, keys ...string) *yaml.Node {
+	for _, key := range keys {
+		i := indexOf(n, key)
+		if i < 0 {
+			return new(yaml.Node)
+		}
+		n = n.Content[i+1]
+	}
+	return n
+}
+
+func indexOf(n *yaml.Node, key string) int {
+	for i := 0; n.Kind == yaml.MappingNode && i < len(n.Content); i += 2 {
+		if n.Content[i].Value == key {
+			return i
+		}
+	}
+	return -1
+}
+
+// set replaces a value where it stands, keeping its comments, or else adds it last.
+func set(n *yaml.Node, key string, value *yaml.Node) {
+	i := indexOf(n, key)
+	if i < 0 {
+		n.Content = append(n.Content, text(key), value)
+		return
+	}
+	old := n.Content[i+1]
+	value.HeadComment, value.LineComment, value.FootComment = old.HeadComment, old.LineComment, old.FootComment
+	n.Content[i+1] = value
+}
+
+// list returns the list under key, which it makes if need be.
+func list(n *yaml.Node, key string) *yaml.Node {
+	if get(n, key).Kind != yaml.SequenceNode {
+		set(n, key, &yaml.Node{Kind: yaml.SequenceNode})
+	}
+	found := get(n, key)
+	if len(found.Content) == 0 {
+		found.Style = 0 // or all that is added to [] would stand on one line
+	}
+	return found
+}
+
+func named(items []*yaml.Node, name string) *yaml.Node {
+	if i := slices.IndexFunc(items, func(n *yaml.Node) bool { return get(n, "name").Value == name }); i >= 0 {
+		return items[i]
+	}
+	return nil
+}
+
+func text(value string) *yaml.Node {
+	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value}
+}
+
+func number(value int) *yaml.Node {
+	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!int", Value: strconv.Itoa(value)}
+}
+
+// expand copies a tree with its aliases and merge keys written out: containers
+// that share a probe each need a path of their own. The caller has bounded the result's size.
+func expand(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.AliasNode {
+		return expand(n.Alias)
+	}
+	copied := *n
+	copied.Anchor, copied.Content = "", nil
+	for i := 0; i < len(n.Content); i++ {
+		if n.Kind != yaml.MappingNode || i%2 == 1 || n.Content[i].Value != "<<" || n.Content[i].Style != 0 {
+			copied.Content = append(copied.Content, expand(n.Content[i]))
+			continue
+		}
+		i++
+		sources := []*yaml.Node{expand(n.Content[i])}
+		if sources[0].Kind == yaml.SequenceNode {
+			sources = sources[0].Content
+		}
+		for _, source := range sources {
+			for pair := range slices.Chunk(source.Content, 2) {
+				if len(pair) == 2 && indexOf(n, pair[0].Value) < 0 && indexOf(&copied, pair[0].Value) < 0 {
+					copied.Content = append(copied.Content, pair...)
+				}
+			}
+		}
+	}
+	return &copied
+}
+
+// unflow turns JSON into block YAML. Strings keep their quotes, so that none changes its type.
+func unflow(n *yaml.Node) {
+	n.Style &^= yaml.FlowStyle
+	for i, child := range n.Content {
+		if n.Kind == yaml.MappingNode && i%2 == 0 && len(child.Value) > len("false") {
+			child.Style = 0
+		}
+		unflow(child)
+	}
+}
