@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"os"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"time"
@@ -134,6 +135,11 @@ func (f *relayFlags) run(command *cobra.Command) error {
 		handlers[listener] = &relay.Relay{Ready: ready}
 	}
 	logger.Info("relay started", "version", version(), "listen", status.Addr().String(), "application", host, "probers", len(probers))
+	// One relay runs in each pod, so its memory counts for more than its CPU.
+	shedStartupPages()
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
 	for listener, handler := range handlers {
 		parts.Go(func() error { return api.Serve(ctx, listener, handler, "", logger) })
 	}

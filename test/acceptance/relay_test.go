@@ -144,7 +144,7 @@ func TestRelayGetsPastTheMeshAndLeavesNothing(t *testing.T) {
 		d.get(t, fmt.Sprintf("/app-health/%d/livez", i%2))
 	}
 	waiting := pod.TimeWait(t, "sport", "=", ":80", "or", "dport", "=", ":80")
-	if t.Logf("%d in TIME_WAIT, %d KiB resident at most", waiting, d.kernelStatus(t, "VmHWM", 10)); waiting > 32 {
+	if t.Logf("%d in TIME_WAIT; %d KiB resident, %d at the peak", waiting, d.kernelStatus(t, "VmRSS", 10), d.kernelStatus(t, "VmHWM", 10)); waiting > 32 {
 		t.Fail()
 	}
 }

@@ -3,9 +3,12 @@ package pods
 import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nolinger/nolinger/internal/istio"
 )
 
-// trim copies what nolinger reads of a pod. The environment is left out, as it may hold secrets.
+// trim copies what nolinger reads of a pod. The environment is left out, as it may hold
+// secrets, but for a sidecar's list of the original probes.
 func trim(pod *corev1.Pod) *corev1.Pod {
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
@@ -48,6 +51,11 @@ func trimContainers(all []corev1.Container) []corev1.Container {
 		kept[i] = corev1.Container{
 			Name: c.Name, Ports: c.Ports, RestartPolicy: c.RestartPolicy,
 			StartupProbe: c.StartupProbe, LivenessProbe: c.LivenessProbe, ReadinessProbe: c.ReadinessProbe,
+		}
+		for _, variable := range c.Env {
+			if variable.Name == istio.ProbersVariable {
+				kept[i].Env = []corev1.EnvVar{variable}
+			}
 		}
 	}
 	return kept
