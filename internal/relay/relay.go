@@ -75,7 +75,9 @@ func (r *Relay) relay(w http.ResponseWriter, request *http.Request, prober istio
 	// A caller that hangs up does not cancel the probe: it may be a hook.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(request.Context()), timeout)
 	defer cancel()
-	status, body, err := http.StatusOK, []byte(nil), error(nil)
+	status := http.StatusOK
+	var body []byte
+	var err error
 	switch {
 	case prober.HTTPGet != nil:
 		status, body, err = r.forward(ctx, request, prober.HTTPGet)

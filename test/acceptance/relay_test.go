@@ -24,7 +24,7 @@ func startRelay(t testing.TB, pod, node *testlab.Namespace, podIP, probers strin
 	t.Helper()
 	d := &daemon{address: net.JoinHostPort(podIP, "15020")}
 	d.Process = launch{args: []string{"relay"}, unprivileged: true, env: append(env, "INSTANCE_IP="+podIP, "ISTIO_KUBE_APP_PROBERS="+probers)}.start(t, pod)
-	d.client = &http.Client{Timeout: testlab.Patience, Transport: &http.Transport{Dial: node.Dial, DisableCompression: true}}
+	d.client = &http.Client{Timeout: testlab.Patience, Transport: &http.Transport{DialContext: dialFrom(node), DisableCompression: true}}
 	t.Cleanup(d.client.CloseIdleConnections)
 	pod.AwaitListener(t, d.Process, 15020)
 	return d
