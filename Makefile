@@ -57,7 +57,7 @@ generate: provision
 provision:
 	@scripts/provision.sh || echo "Going on: whatever needs a missing program will say so." >&2
 
-include deploy/deploy.mk
+include deploy/deploy.mk $(wildcard mk/*.mk)
 
 bin/golangci-lint:
 	GOBIN="$(CURDIR)/bin" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
