@@ -17,6 +17,8 @@ const (
 	maxRequests = 10
 	// maxHandshake caps a TLS handshake, however long the probe's timeout.
 	maxHandshake = 10 * time.Second
+	// maxReplyHeader is far under net/http's 10 MB, with which one pod could use up the daemon's memory.
+	maxReplyHeader = 256 << 10
 )
 
 var errTooManyRedirects = fmt.Errorf("stopped after %d redirects", maxRequests)
@@ -66,12 +68,13 @@ func newTransport(dials *dials, config *tls.Config, h2c bool, adjust func(*http.
 	protocols.SetHTTP2(h2c || os.Getenv("DISABLE_HTTP2") == "")
 	dials.wire.watchCertificates(config)
 	transport := watchedTransport{&http.Transport{
-		DialContext:         func(_ context.Context, _, address string) (net.Conn, error) { return dials.dial(address) },
-		Protocols:           &protocols,
-		TLSClientConfig:     config,
-		TLSHandshakeTimeout: maxHandshake,
-		DisableKeepAlives:   true,
-		DisableCompression:  true,
+		DialContext:            func(_ context.Context, _, address string) (net.Conn, error) { return dials.dial(address) },
+		Protocols:              &protocols,
+		TLSClientConfig:        config,
+		TLSHandshakeTimeout:    maxHandshake,
+		MaxResponseHeaderBytes: maxReplyHeader,
+		DisableKeepAlives:      true,
+		DisableCompression:     true,
 	}, &dials.wire}
 	if adjust != nil {
 		adjust(transport.next)

@@ -108,6 +108,8 @@ func dialGRPC(ctx context.Context, spec *probe.Spec, security credentials.Transp
 		grpc.WithTransportCredentials(security),
 		grpc.WithUserAgent(agent),
 		grpc.WithNoProxy(),
+		grpc.WithMaxHeaderListSize(maxReplyHeader),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReplyHeader)),
 		grpc.WithIdleTimeout(0),
 	)
 	if err != nil {

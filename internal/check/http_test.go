@@ -128,6 +128,7 @@ func TestFaultsHaveTheirReasons(t *testing.T) {
 		"silence":      {hang(""), probe.Failure, probe.ReasonResponseTimeout},
 		"stalled body": {hang("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nok"), probe.Unknown, probe.ReasonBrokenBody},
 		"open upgrade": {hang("HTTP/1.1 101 Go\r\nUpgrade: a\r\nConnection: Upgrade\r\n\r\n"), probe.Failure, probe.ReasonHTTPStatus},
+		"huge header":  {hang("HTTP/1.1 200 OK\r\nX: " + strings.Repeat("x", maxReplyHeader)), probe.Failure, probe.ReasonProtocol},
 		"reset":        {func(conn *net.TCPConn) { _ = conn.SetLinger(0) }, probe.Failure, probe.ReasonReset},
 	} {
 		t.Run(name, func(t *testing.T) {
