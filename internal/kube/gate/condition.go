@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
+	"github.com/nolinger/nolinger/internal/source/pods"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -59,6 +60,9 @@ func (t *tracked) observe(condition *corev1.PodCondition, version string) {
 // next returns the condition to write, given the states of the declared probes
 // by name, or nil if the one that is there will do.
 func (t *tracked) next(states map[string]probe.Outcome) *corev1.PodCondition {
+	if t.staysClosed() {
+		return nil
+	}
 	want, have := t.wanted(states), t.condition
 	if have == nil {
 		if !isTrue(want) && !slices.ContainsFunc(t.declared, func(s probe.Spec) bool { return s.Status.ID != "" }) {
@@ -71,6 +75,12 @@ func (t *tracked) next(states map[string]probe.Outcome) *corev1.PodCondition {
 		return nil
 	}
 	return want
+}
+
+// staysClosed keeps a typo in the annotation, and then a restart of the daemon, from passing a pod that was failing.
+func (t *tracked) staysClosed() bool {
+	_, annotated := t.pod.Annotations[pods.ProbesAnnotation]
+	return annotated && len(t.declared) == 0 && t.condition != nil && t.condition.Reason == reasonNotPassed
 }
 
 func (t *tracked) wanted(states map[string]probe.Outcome) *corev1.PodCondition {

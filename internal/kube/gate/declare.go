@@ -35,6 +35,9 @@ func (t *tracked) declare() error {
 			return fmt.Errorf("%w. The last valid probes keep running", err)
 		}
 	}
+	if t.staysClosed() {
+		return fmt.Errorf("%w. The readiness gate stays closed until the annotation is mended or removed", err)
+	}
 	if gated(t.pod) {
 		return fmt.Errorf("%w. %s", err, heldOpen)
 	}

@@ -115,3 +115,16 @@ func TestAPatchNamesItsPodsUID(t *testing.T) {
 		t.Errorf("patch: %v", &patch)
 	}
 }
+
+func TestATypoAndARestartOpenNoGate(t *testing.T) {
+	closed := &corev1.PodCondition{Status: "False", Reason: "ProbesNotPassed", Message: "Containers: app=c://2"}
+	restarted := &tracked{condition: closed, pod: gatedPod(t, nil).pod}
+	restarted.pod.Annotations[pods.ProbesAnnotation] = "[{gprc: {port: 1}}]"
+	if err := restarted.declare(); err == nil || restarted.next(nil) != nil {
+		t.Errorf("error %v, writes %+v", err, restarted.next(nil))
+	}
+	delete(restarted.pod.Annotations, pods.ProbesAnnotation)
+	if _ = restarted.declare(); !isTrue(restarted.next(nil)) {
+		t.Error("the gate is stranded without its annotation")
+	}
+}
