@@ -57,7 +57,7 @@ func rewriteFile(command *cobra.Command, path, image string) error {
 		}
 		return exitFailed
 	}
-	rewritten, err := rewrite.Manifest(data, rewrite.Options{Image: image, Skipped: func(line int, why string) { tell(line, "left as it is: "+why) }})
+	rewritten, err := rewrite.Manifest(data, rewrite.Options{Image: image, Warn: tell})
 	if fault, ok := errors.AsType[*document.Error](err); ok {
 		tell(fault.Line, fault.Message)
 		return exitFailed

@@ -67,20 +67,40 @@ func (r *Relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	}
 }
 
+type reply struct {
+	status int
+	body   []byte
+}
+
 func (r *Relay) relay(w http.ResponseWriter, request *http.Request, prober istio.Prober) {
+	// A caller that hangs up does not cancel the probe, which may be a hook. But
+	// its connection is let go, or one hung application would use them all up.
+	replies := make(chan reply, 1)
+	detached := request.Clone(context.WithoutCancel(request.Context()))
+	go func() { replies <- r.run(detached, prober) }()
+	select {
+	case <-request.Context().Done():
+		w.WriteHeader(http.StatusInternalServerError) // a caller that only shut its sending side must not read a 200
+	case answer := <-replies:
+		// The server's own deadline runs from the request, and may be shorter than the probe's.
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(replyTimeout))
+		w.WriteHeader(answer.status)
+		_, _ = w.Write(answer.body) // fails only if the caller has left
+	}
+}
+
+func (r *Relay) run(request *http.Request, prober istio.Prober) reply {
 	timeout := r.DefaultTimeout
 	if prober.TimeoutSeconds > 0 {
 		timeout = time.Duration(prober.TimeoutSeconds) * time.Second
 	}
-	// A caller that hangs up does not cancel the probe: it may be a hook.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(request.Context()), timeout)
+	ctx, cancel := context.WithTimeout(request.Context(), timeout)
 	defer cancel()
-	status := http.StatusOK
-	var body []byte
+	answer := reply{status: http.StatusOK}
 	var err error
 	switch {
 	case prober.HTTPGet != nil:
-		status, body, err = r.forward(ctx, request, prober.HTTPGet)
+		answer.status, answer.body, err = r.forward(ctx, request, prober.HTTPGet)
 	case prober.TCPSocket != nil:
 		err = r.check(ctx, probe.Spec{Protocol: probe.TCP, Timeout: timeout}, prober.TCPSocket.Port)
 	default:
@@ -92,16 +112,13 @@ func (r *Relay) relay(w http.ResponseWriter, request *http.Request, prober istio
 	switch {
 	case err != nil:
 		r.Logger.Warn("the application's probe failed", "path", request.URL.Path, "cause", err)
-		status, body = http.StatusInternalServerError, nil
-	case status/100 == 3:
-		status, body = http.StatusOK, nil
-	case status < http.StatusOK:
-		status, body = http.StatusInternalServerError, nil // net/http would send it ahead of a 200
+		return reply{status: http.StatusInternalServerError}
+	case answer.status/100 == 3:
+		return reply{status: http.StatusOK}
+	case answer.status < http.StatusOK:
+		return reply{status: http.StatusInternalServerError} // net/http would send it ahead of a 200
 	}
-	// The server's own deadline runs from the request, and may be shorter than the probe's.
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(replyTimeout))
-	w.WriteHeader(status)
-	_, _ = w.Write(body) // fails only if the caller has left
+	return answer
 }
 
 const replyTimeout = 10 * time.Second

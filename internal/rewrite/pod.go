@@ -28,12 +28,16 @@ var actions = []struct {
 func (r rewriter) pod(annotations, spec *yaml.Node) (changed bool, err error) {
 	containers := slices.Concat(get(spec, "initContainers").Content, get(spec, "containers").Content)
 	if why := whyNot(annotations, spec, containers); why != "" {
-		r.Skipped(r.linesBefore+spec.Line, why)
+		r.Warn(r.linesBefore+spec.Line, "left as it is: "+why)
 		return false, nil
 	}
 	port, err := r.annotatedNumber(annotations, "status.sidecar.istio.io/port", istio.StatusPort, 1, 65535)
 	if err != nil {
 		return false, err
+	}
+	if port == istio.ReadyPort || declaresPort(containers, port) || declaresPort(containers, istio.ReadyPort) {
+		r.Warn(r.linesBefore+spec.Line, fmt.Sprintf("left as it is: the relay needs ports %d and %d to itself", port, istio.ReadyPort))
+		return false, nil
 	}
 	relay, probers := named(containers, istio.RelayContainer), map[string]istio.Prober{}
 	if relay != nil {
@@ -53,6 +57,8 @@ func (r rewriter) pod(annotations, spec *yaml.Node) (changed bool, err error) {
 			}
 			if _, known := probers[path]; prober != nil && !known {
 				probers[path] = *prober
+			} else if prober != nil {
+				r.Warn(r.linesBefore+handler.Line, "the relay keeps its entry for "+path+"; remove that entry for this probe to replace it")
 			}
 			changed = changed || prober != nil
 		}
@@ -80,10 +86,20 @@ func whyNot(annotations, spec *yaml.Node, containers []*yaml.Node) string {
 		return annotation + " is false"
 	case named(containers, istio.ProxyContainer) != nil:
 		return "it has Istio's own sidecar, which holds the status port"
-	case strings.EqualFold(get(spec, "hostNetwork").Value, "true"):
+	case strings.EqualFold(get(spec, "os", "name").Value, "windows"):
+		return "the relay runs on Linux only"
+	case slices.Contains([]string{"true", "yes", "y", "on"}, strings.ToLower(get(spec, "hostNetwork").Value)):
 		return "it uses the host's network, where the relay's ports could clash"
 	}
 	return ""
+}
+
+func declaresPort(containers []*yaml.Node, port int) bool {
+	return slices.ContainsFunc(containers, func(container *yaml.Node) bool {
+		return slices.ContainsFunc(get(container, "ports").Content, func(declared *yaml.Node) bool {
+			return get(declared, "containerPort").Value == strconv.Itoa(port)
+		})
+	})
 }
 
 // probersVariable returns the relay's entry in env, which it adds if need be.
@@ -108,7 +124,7 @@ func (r rewriter) redirect(handler, container *yaml.Node, path string, statusPor
 		return nil, err
 	}
 	if get(action, "protocol").Value == "HTTP2" || get(action, "mode").Value == "TLS" {
-		r.Skipped(r.linesBefore+action.Line, "the relay's protocol has no cleartext HTTP/2 and no gRPC with TLS")
+		r.Warn(r.linesBefore+action.Line, "left as it is: the relay's protocol has no cleartext HTTP/2 and no gRPC with TLS")
 		return nil, nil
 	}
 	timeout, _ := strconv.ParseInt(get(handler, "timeoutSeconds").Value, 0, 32) // absent is 0
@@ -121,6 +137,9 @@ func (r rewriter) redirect(handler, container *yaml.Node, path string, statusPor
 		for _, header := range get(action, "httpHeaders").Content {
 			prober.HTTPGet.Headers = append(prober.HTTPGet.Headers, istio.Header{Name: get(header, "name").Value, Value: get(header, "value").Value})
 		}
+		if prober.HTTPGet.Host != "" {
+			r.Warn(r.linesBefore+action.Line, "the kubelet will ask this probe's host, and not the pod, for the relay")
+		}
 		if prober.HTTPGet.Scheme == "HTTPS" {
 			set(action, "scheme", text("HTTP"))
 		}
@@ -128,7 +147,7 @@ func (r rewriter) redirect(handler, container *yaml.Node, path string, statusPor
 		prober.TCPSocket = &istio.TCPSocket{Port: port, Host: get(action, "host").Value}
 	default:
 		prober.GRPC = &istio.GRPC{Port: port}
-		if service := get(action, "service"); service.Value != "" && service.ShortTag() != "!!null" {
+		if service := get(action, "service"); service.Value != "" {
 			prober.GRPC.Service = &service.Value
 		}
 	}

@@ -16,11 +16,11 @@ import (
 type Options struct {
 	// Image is the relay's.
 	Image string
-	// Skipped is told of each pod that is left as it is, and why.
-	Skipped func(line int, why string)
+	// Warn is told of what is left as it is, or may not work.
+	Warn func(line int, message string)
 }
 
-var separator = regexp.MustCompile(`(?m)^---(\s.*)?\n?`)
+var separator = regexp.MustCompile(`(?m)^---([ \t]*(#.*)?(\n|$)|[ \t]+)`)
 
 // Manifest returns data with its pods rewritten. A document that needs no change
 // is kept byte for byte. Its errors are of type *document.Error.
@@ -42,6 +42,9 @@ func Manifest(data []byte, o Options) ([]byte, error) {
 		rewritten, err := rewriter{o, line}.document(data[:end])
 		if err != nil {
 			return nil, err
+		}
+		if len(out) > 0 && out[len(out)-1] != '\n' && !bytes.Equal(rewritten, data[:end]) {
+			out = append(bytes.TrimRight(out, " \t"), '\n') // it began on the line of its separator
 		}
 		out = append(append(out, rewritten...), data[end:next]...)
 		line, data = line+bytes.Count(data[:next], []byte("\n")), data[next:]

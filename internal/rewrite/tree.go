@@ -7,11 +7,11 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// get follows keys down through maps, and gives an empty node for what is not there.
+// get follows keys down through maps, and gives an empty node for what is null or not there.
 func get(n *yaml.Node, keys ...string) *yaml.Node {
 	for _, key := range keys {
 		i := indexOf(n, key)
-		if i < 0 {
+		if i < 0 || n.Content[i+1].ShortTag() == "!!null" {
 			return new(yaml.Node)
 		}
 		n = n.Content[i+1]
@@ -76,6 +76,9 @@ func expand(n *yaml.Node) *yaml.Node {
 	copied := *n
 	copied.Anchor, copied.Content = "", nil
 	for i := 0; i < len(n.Content); i++ {
+		if child := n.Content[i]; n.Style&yaml.FlowStyle != 0 && child.Kind == yaml.ScalarNode && child.Value == "" && child.ShortTag() == "!!null" {
+			child.Value = "null" // between braces, nothing would be printed as ''
+		}
 		if n.Kind != yaml.MappingNode || i%2 == 1 || n.Content[i].Value != "<<" || n.Content[i].Style != 0 {
 			copied.Content = append(copied.Content, expand(n.Content[i]))
 			continue

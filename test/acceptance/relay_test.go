@@ -189,3 +189,21 @@ func TestRelayIsReadyOnceEnvoyAndTheBootstrapAre(t *testing.T) {
 	writeFile(t, dir, "bootstrap.json", "{}")
 	d.expectReply(t, "/healthz/ready", "200 ")
 }
+
+func TestAbandonedProbesBlockNoOther(t *testing.T) {
+	pod := testlab.NewNamespace(t)
+	var hung atomic.Int32
+	serveOn(t, pod, ":80", func(_ http.ResponseWriter, r *http.Request) {
+		hung.Add(1)
+		<-r.Context().Done()
+	}).Start()
+	d := startRelay(t, pod, pod, "127.0.0.1", `{"/app-health/hung/livez":{"httpGet":{"port":80},"timeoutSeconds":600},"/app-health/well/livez":{"tcpSocket":{"port":80}}}`)
+	for i := range int32(150) {
+		conn, err := pod.Dial("tcp", d.address)
+		must(t, err)
+		fmt.Fprint(conn, "GET /app-health/hung/livez HTTP/1.1\r\nHost: pod\r\n\r\n")
+		testlab.Eventually(t, "the probe to arrive", func() bool { return hung.Load() > i })
+		conn.Close()
+	}
+	d.expectReply(t, "/app-health/well/livez", "200 ")
+}

@@ -1,0 +1,33 @@
+package rewrite
+
+import (
+	"strings"
+	"testing"
+)
+
+const probed = "containers: [{name: a, livenessProbe: {httpGet: {port: 80, path: null}}}]"
+
+func TestOddDocuments(t *testing.T) {
+	const entry = `{"/app-health/a/livez":{"httpGet":{"port":80}}}`
+	for manifest, want := range map[string]string{
+		"---\nspec:\n  " + probed + "\n":                                                                                                  entry,
+		"a: 1\n--- {spec: {" + probed + "}}\n":                                                                                            "a: 1\n---\nspec:\n",
+		"--- # why\nspec: {volumes: [{emptyDir: }], " + probed + "}\n":                                                                    "{emptyDir: null}",
+		"spec: {hostNetwork: yes, " + probed + "}":                                                                                        "left as it is: it uses the host's network",
+		"spec: {os: {name: windows}, " + probed + "}":                                                                                     "left as it is: the relay runs on Linux",
+		"spec: {containers: [{ports: [{containerPort: 15021}]}]}":                                                                         "left as it is: the relay needs ports",
+		"spec: {containers: [{name: a, livenessProbe: {httpGet: {port: 1, host: b}}}]}":                                                   "will ask this probe's host",
+		"---\nmetadata: {annotations: {sidecar.istio.io/rewriteAppHTTPProbers: 'false'}}\nspec: {" + probed + "}":                         "left as it is",
+		"spec: {initContainers: [{name: nolinger-relay, env: [{name: ISTIO_KUBE_APP_PROBERS, value: '" + entry + "'}]}], " + probed + "}": "keeps its entry",
+	} {
+		warnings := ""
+		options := Options{Image: "relay", Warn: func(_ int, message string) { warnings += message }}
+		once, err := Manifest([]byte(manifest), options)
+		if err != nil || !strings.Contains(string(once)+warnings, want) {
+			t.Errorf("%s\ngave %v, %s\n%s", manifest, err, warnings, once)
+		}
+		if twice, err := Manifest(once, options); err != nil || string(twice) != string(once) {
+			t.Errorf("%s\nthen gave %v\n%s", once, err, twice)
+		}
+	}
+}
