@@ -15,7 +15,7 @@ import (
 
 const (
 	// The counters are read this often, which is how well "during the attempt" is known.
-	calmInterval    = time.Second
+	calmInterval    = 2 * time.Second
 	pressedInterval = 100 * time.Millisecond
 
 	// The daemon holds back from the first share of the conntrack table until it is under the second.

@@ -5,11 +5,11 @@ import "time"
 // Waking up costs more than a probe, so starts are spread over their period in
 // batches that share a wake-up.
 const (
-	leastBatches = 20
+	leastBatches = 10
 	// A batch delays the shard's other probes, so it is kept to a few milliseconds' work.
 	batchSize   = 50
 	shortestGap = time.Millisecond
-	longestGap  = 500 * time.Millisecond
+	longestGap  = time.Second
 )
 
 // startOffset is where in the period the index-th of count probes starts.

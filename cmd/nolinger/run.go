@@ -100,6 +100,7 @@ func (f *runFlags) run(command *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	shedStartupPages()
 	logger.Info("started", "version", version(), "listen", listener.Addr().String())
 	loader := fileLoader{daemon: d, series: series, logger: logger}
 
