@@ -53,8 +53,11 @@ func TestSoak(t *testing.T) {
 		}
 	}
 	t.Logf("%d rounds, %.0f runs a second, faults included", rounds, float64(before.total("").runs())/time.Since(began).Seconds())
+	// A burst leaves idle sockets for a minute. A shortage closes those, but none that leaked.
+	l.limitDescriptors()
+	l.judge("the last shortage of descriptors", "", before, l.settle())
 	l.expectAttemptsAddUp()
-	l.expectFlat(samples, rounds)
+	l.expectFlat(append(samples, l.usage()), rounds)
 	l.stop()
 }
 
