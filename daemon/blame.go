@@ -28,7 +28,7 @@ func (g *guard) judge(attempt check.Attempt, timeout, lost time.Duration) probe.
 	// A short stall matters only if it cut into the time that the target had to answer.
 	case lost >= timeout/2, lost >= timeout/4 && attempt.Silence < timeout/10*7:
 		return blame(probe.ReasonProberStall, fmt.Sprintf("the prober was not running for %v", lost.Round(time.Millisecond)))
-	case connecting && attempt.Untracked && g.drops.roseSince(result.Time, now) && g.isNearlyFull():
+	case connecting && attempt.Untracked && g.drops.roseSince(result.Time, now) && g.wasNearlyFull(result.Time):
 		return blame(probe.ReasonConntrackFull, "the node's conntrack table was full")
 	case connecting && g.overflows.roseSince(result.Time, now) && g.lacksNeighbour(attempt.Destination.Addr()):
 		return blame(probe.ReasonNoBuffers, "the node's neighbour table was full")
@@ -36,9 +36,9 @@ func (g *guard) judge(attempt check.Attempt, timeout, lost time.Duration) probe.
 	return result
 }
 
-// isNearlyFull is asked because a race for one tuple counts as a drop too, however empty the table is.
-func (g *guard) isNearlyFull() bool {
-	if g.pressed.Load() {
+// wasNearlyFull is asked because a race for one tuple counts as a drop too, however empty the table is.
+func (g *guard) wasNearlyFull(since time.Time) bool {
+	if at := g.pressedAt.Load(); g.pressed.Load() || at != nil && at.After(since) {
 		return true
 	}
 	fill, _ := tableFill(g.node.Counters())

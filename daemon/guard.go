@@ -49,6 +49,7 @@ type guard struct {
 	lacksNeighbour   func(netip.Addr) bool
 	incidents        incidentLog
 	pressed          atomic.Bool
+	pressedAt        atomic.Pointer[time.Time] // the last look that found the table nearly full
 	canForget        bool
 
 	// These belong to watch.
@@ -95,6 +96,9 @@ func (g *guard) look(now time.Time) {
 		} else {
 			g.logger.Info("the conntrack table has room again, so probes run at full rate")
 		}
+	}
+	if g.pressed.Load() {
+		g.pressedAt.Store(&now)
 	}
 	g.setCaution(socket.Caution{Rest: g.restForDataPaths(), Frugal: g.pressed.Load()})
 

@@ -5,4 +5,4 @@ SEED ?= 1
 
 # The daemon at 5,000 probes a second through a seeded schedule of faults. Needs root.
 soak: provision
-	CI=true $(GO) test -tags soak ./test/soak -v -count=1 -timeout=0 -soak=$(SOAK) -seed=$(SEED) -rate=5000
+	CI=true $(GO) test ./test/soak -v -count=1 -timeout=0 -soak=$(SOAK) -seed=$(SEED) -rate=5000

@@ -1,5 +1,3 @@
-//go:build soak
-
 // Package soak runs the nolinger binary through a seeded schedule of faults, and
 // compares what it reports with the test's own record of what was broken.
 package soak
