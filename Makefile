@@ -9,7 +9,7 @@ LINT_VERSION  := v2.15.0
 TOOL_MODULES  := tools/dashboards tools/image
 GOLANGCI_LINT ?= bin/golangci-lint
 
-.PHONY: build demo test test-vm test-e2e bench footprint lint generate provision
+.PHONY: build demo test test-race test-vm test-e2e bench footprint lint generate provision
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/nolinger ./cmd/nolinger
@@ -22,6 +22,9 @@ test: provision
 	$(GO) test $(TESTFLAGS) $$($(GO) list ./... | grep -v "^$$($(GO) list -m)/test/")
 	$(GO) test $(TESTFLAGS) -count=1 -p=1 ./test/...
 	set -e; for module in $(TOOL_MODULES); do $(GO) test -C $$module $(TESTFLAGS) -count=1 ./...; done
+
+test-race: provision
+	$(GO) test -race $(TESTFLAGS) ./daemon ./socket ./internal/check ./internal/kube/... ./internal/source/pods
 
 # The tests that depend on the kernel, on Debian's 6.1 and 6.12 under QEMU.
 test-vm:

@@ -39,7 +39,8 @@ func newDemoCommand() *cobra.Command {
 		Long: `Probe built-in targets nolinger's way and then the kubelet's, and print what the
 kernel holds after each. It needs no privilege. Each turn runs in network
 namespaces that end with it, or on loopback where those are not allowed.`,
-		Args: cobra.NoArgs,
+		Example: "  nolinger demo --duration 4s",
+		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if duration < shortestDemo || duration > longestDemo {
 				return usagef("--duration must be between %gs and %gs", shortestDemo.Seconds(), longestDemo.Seconds())

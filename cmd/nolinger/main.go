@@ -46,6 +46,10 @@ func newRootCommand() *cobra.Command {
 		Long: `nolinger runs health probes at high rate and never runs out of ports.
 
 Exit status: 0 good, 1 a failed probe or an invalid file, 2 wrong usage, 3 unknown.`,
+		Example: `  nolinger demo
+  nolinger doctor
+  nolinger check http://127.0.0.1:8080/healthz
+  nolinger run -f probes.yaml`,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
