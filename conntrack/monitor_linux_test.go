@@ -229,6 +229,8 @@ func TestRunIsFasterUnderPressure(t *testing.T) {
 	}
 	lab := newLab(t)
 	lab.Prober.Sysctl(t, "net.ipv4.ip_local_port_range", "40000 40001")
+	// What a census costs on this machine would stretch the gaps. The process is the test's own.
+	threadTime = func() time.Duration { return 0 }
 	// gap returns the time from the first census to the next.
 	gap := func() (gap time.Duration) {
 		m := open(t, Netlink)

@@ -49,7 +49,8 @@ func (p *pace) run(want freshness, read func()) {
 	p.cost = threadTime() - before
 }
 
-func threadTime() time.Duration {
+// threadTime is a variable so that a test on a fake clock can fake this one too.
+var threadTime = func() time.Duration {
 	var now unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now) // a failure only loses the back-off
 	return time.Duration(now.Nano())
