@@ -43,7 +43,10 @@ func listStarts(text []byte) []int {
 				break
 			}
 			pos += i + len(key)
-			if rest := bytes.TrimLeft(text[pos:], `"' `); bytes.HasPrefix(rest, []byte(":")) {
+			// Only after a quoted key may the value touch the colon.
+			rest := bytes.TrimLeft(text[pos:], `"' `)
+			quoted := bytes.ContainsAny(text[pos:len(text)-len(rest)], `"'`)
+			if startsWithWord(rest, ":") || quoted && bytes.HasPrefix(rest, []byte(":")) {
 				if pos = skipBlank(text, len(text)-len(rest)+1); startsList(text[pos:]) {
 					starts, found = append(starts, pos), found+1
 				}
