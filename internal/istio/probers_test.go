@@ -2,6 +2,7 @@ package istio
 
 import (
 	"encoding/json"
+	"reflect"
 	"strings"
 	"testing"
 )
@@ -27,4 +28,34 @@ func TestParseProbers(t *testing.T) {
 			t.Errorf("%s gave %s, %v; want %s", text, got, err, want)
 		}
 	}
+}
+
+// What is accepted has one action at each path, and survives being written again, as rewrite does.
+func FuzzParseProbers(f *testing.F) {
+	f.Add(sample)
+	f.Add(`{"/app-health/a/startupz":{"httpGet":{"port":1,"httpHeaders":[{"name":"a","value":"b"}]}}}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		probers, err := ParseProbers(text)
+		if err != nil {
+			if strings.ContainsAny(err.Error(), "\n\r\x1b") {
+				t.Fatalf("the error is not one plain line: %q", err)
+			}
+			return
+		}
+		for path, prober := range probers {
+			if prober.actions() != 1 || !strings.HasPrefix(path, "/app-") || strings.Count(path, "/") != 3 {
+				t.Fatalf("accepted %q: %+v", path, prober)
+			}
+			if prober.HTTPGet != nil && len(prober.HTTPGet.Headers) == 0 {
+				prober.HTTPGet.Headers = nil
+			}
+		}
+		written, err := json.Marshal(probers)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if again, err := ParseProbers(string(written)); err != nil || !reflect.DeepEqual(again, probers) {
+			t.Fatalf("%s gave %+v, %v", written, again, err)
+		}
+	})
 }

@@ -1,8 +1,12 @@
 package rewrite
 
 import (
+	"bytes"
+	"errors"
 	"strings"
 	"testing"
+
+	"github.com/nolinger/nolinger/internal/source/document"
 )
 
 const probed = "containers: [{name: a, livenessProbe: {httpGet: {port: 80, path: null}}}]"
@@ -30,4 +34,41 @@ func TestOddDocuments(t *testing.T) {
 			t.Errorf("%s\nthen gave %v\n%s", once, err, twice)
 		}
 	}
+}
+
+// The output is YAML that can be read, and a second run leaves it as it is.
+func FuzzManifest(f *testing.F) {
+	f.Add("a: 1\n--- {spec: {" + probed + "}}\n")
+	f.Add(`{"kind":"List","items":[{"spec":{"containers":[{"name":"a","readinessProbe":{"grpc":{"port":9,"service":"on"}}}]}}]}`)
+	f.Add(`--- # first
+metadata:
+  annotations: {status.sidecar.istio.io/port: "81"}
+spec:
+  containers:
+    - &a
+      name: a # why
+      ports: [{name: web, containerPort: 80}]
+      startupProbe: &p
+        tcpSocket: {port: web}
+      lifecycle: {preStop: *p}
+      args:
+        - |
+          text
+    - <<: *a
+      name: b
+`)
+	options := Options{Image: "relay", Warn: func(int, string) {}}
+	f.Fuzz(func(t *testing.T, manifest string) {
+		once, err := Manifest([]byte(manifest), options)
+		if err != nil {
+			if _, located := errors.AsType[*document.Error](err); !located {
+				t.Fatalf("the error has no line: %v", err)
+			}
+			return
+		}
+		// Manifest begins by parsing all that it is given.
+		if twice, err := Manifest(once, options); err != nil || !bytes.Equal(twice, once) {
+			t.Fatalf("%s\nthen gave %v\n%s", once, err, twice)
+		}
+	})
 }

@@ -1,6 +1,12 @@
 package native
 
 import (
+	"fmt"
+	"net"
+	"net/url"
+	"reflect"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -41,4 +47,54 @@ func TestParseURLRefuses(t *testing.T) {
 			t.Errorf("%q: got %v, want %q", raw, err, want)
 		}
 	}
+}
+
+// An accepted URL gives a valid probe, at the address that net/url finds in it.
+func FuzzParseURL(f *testing.F) {
+	for _, seed := range []string{" HTTP://a?x=1#f", "https://[::1]/x", "tcp://[fe80::1%25lo]:1/", "syn://192.0.2.1:9", "grpcs://a:3/b%2Fc", "h2c://a/%zz"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, raw string) {
+		spec, err := ParseURL(raw)
+		if err != nil {
+			return
+		}
+		if err := new(spec.WithDefaults()).Validate(); err != nil {
+			t.Fatalf("%+v: %v", spec, err)
+		}
+		u, err := url.Parse(strings.TrimSpace(raw))
+		if err != nil {
+			return // only the path may be at fault, which is sent as written
+		}
+		if port, _ := strconv.Atoi(u.Port()); u.Hostname() != spec.Host || port != 0 && port != int(spec.Port) {
+			t.Fatalf("got %+v, net/url has %#v", spec, u)
+		}
+		u.Host = net.JoinHostPort(spec.Host, strconv.Itoa(int(spec.Port)))
+		again, err := ParseURL(u.String())
+		if again.Path = spec.Path; err != nil || !reflect.DeepEqual(again, spec) {
+			t.Fatalf("%s gave %+v, %v; want %+v", u, again, err, spec)
+		}
+	})
+}
+
+func FuzzParseStatuses(f *testing.F) {
+	for _, seed := range []string{"200", " 2XX", "200 – 299", "-1", "2-3xx"} {
+		f.Add(seed)
+	}
+	spelling := regexp.MustCompile(`[\s\pZ\v\x{85}+]|\b0+`)
+	f.Fuzz(func(t *testing.T, word string) {
+		got, ok := parseStatuses(word)
+		if !ok {
+			return
+		}
+		switch plain := spelling.ReplaceAllString(strings.ReplaceAll(strings.ToLower(word), "–", "-"), ""); {
+		case got.Low < 100 || got.Low > got.High || got.High > 599:
+			t.Fatalf("%q gave %v", word, got)
+		case plain == fmt.Sprintf("%d-%d", got.Low, got.High):
+		case plain == strconv.Itoa(got.Low) && got.High == got.Low:
+		case plain == fmt.Sprintf("%dxx", got.Low/100) && got.Low%100 == 0 && got.High == got.Low+99:
+		default:
+			t.Fatalf("%q gave %v", word, got)
+		}
+	})
 }
