@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	highestRate = 1_000_000
+	highestRate = probe.MaxRate
 	shortestRun = 500 * time.Millisecond
 	longestRun  = 24 * time.Hour
 )

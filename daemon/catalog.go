@@ -26,11 +26,15 @@ type catalog struct {
 // Apply makes specs the probes of source, which is any name for where they came
 // from. A probe that has not changed, or only in its Status, keeps its state and its place in the
 // schedule. A spec that is invalid, or whose name is taken, is left out and
-// reported; the others are applied. The caller must not change specs afterwards.
+// reported; the others are applied. If specs would take the daemon past
+// [probe.MaxRate], nothing changes. The caller must not change specs afterwards.
 func (d *Daemon) Apply(source string, specs []probe.Spec) error {
 	c := &d.catalog
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if err := d.admit(c.bySource[source], specs); err != nil {
+		return err
+	}
 	if c.byName == nil {
 		c.byName, c.bySource = make(map[string]*entry, len(specs)), make(map[string][]*entry)
 	}

@@ -2,8 +2,13 @@ package daemon
 
 import (
 	"cmp"
+	"fmt"
+	"math"
 	"runtime"
 	"slices"
+
+	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/probe"
 )
 
 const (
@@ -23,14 +28,36 @@ func (e *entry) rate() float64 {
 	return 1 / e.spec.Period.Seconds()
 }
 
+// rate is the runs a second of all probes. The caller holds the catalog's lock.
+func (d *Daemon) rate() (total float64) {
+	for _, s := range d.shards {
+		total += s.rate
+	}
+	return total
+}
+
+// admit refuses specs that, in place of the old entries, would ask for too many runs.
+func (d *Daemon) admit(old []*entry, specs []probe.Spec) error {
+	total := d.rate()
+	for _, e := range old {
+		total -= e.rate()
+	}
+	for i := range specs {
+		if spec := specs[i].WithDefaults(); spec.Period >= probe.MinPeriod && check.Inactive(&spec, d.options.AllowExec) == "" {
+			total += 1 / spec.Period.Seconds()
+		}
+	}
+	if math.Round(total) > probe.MaxRate {
+		return fmt.Errorf("these probes would bring the daemon to %.0f runs a second, and the limit is %d", total, probe.MaxRate)
+	}
+	return nil
+}
+
 // place schedules new entries on as few shards as their rate needs, since each
 // shard wakes by itself. Running entries stay where they are, and a group stays
 // together. The caller holds the catalog's lock.
 func (d *Daemon) place(entries []*entry) {
-	var total float64
-	for _, s := range d.shards {
-		total += s.rate
-	}
+	total := d.rate()
 	for _, e := range entries {
 		total += e.rate()
 	}

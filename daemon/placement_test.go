@@ -32,3 +32,31 @@ func TestShardsAreTakenAsTheRateNeeds(t *testing.T) {
 		same(t, "rates", thousands, c.want)
 	}
 }
+
+func TestTotalRateIsLimitedAcrossSources(t *testing.T) {
+	thousands := func(prefix string, count int) (specs []probe.Spec) {
+		for i := range count {
+			specs = append(specs, every(fmt.Sprint(prefix, i), ms))
+		}
+		return specs
+	}
+	s := simulate(t)
+	idle := every("idle", ms)
+	idle.Inactive = "listed only"
+	for _, c := range []struct {
+		source string
+		specs  []probe.Spec
+		err    string
+		probes string
+	}{
+		{"a", thousands("a", 900), "<nil>", "900"},
+		{"b", append(thousands("b", 100), idle), "<nil>", "1001"},
+		{"b", thousands("c", 101), "these probes would bring the daemon to 1001000 runs a second, and the limit is 1000000", "1001"},
+		{"b", thousands("c", 100), "<nil>", "1000"},
+		{"a", nil, "<nil>", "100"},
+		{"b", thousands("c", 101), "<nil>", "101"},
+	} {
+		same(t, "error", s.Apply(c.source, c.specs), c.err)
+		same(t, "probes", len(s.catalog.byName), c.probes)
+	}
+}

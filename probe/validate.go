@@ -12,6 +12,9 @@ import (
 // MinPeriod is the shortest period that a probe may have.
 const MinPeriod = time.Millisecond
 
+// MaxRate is the most runs a second that the probes of one daemon may ask for together.
+const MaxRate = 1_000_000
+
 // WithDefaults returns s with Kubernetes' defaults in place of zero values: a
 // readiness probe every 10 s with a timeout of 1 s, which one pass makes good
 // and three failures make bad. It closes with [Abort].

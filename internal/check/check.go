@@ -32,12 +32,14 @@ type Checker struct {
 	cancel context.CancelFunc
 	// offLoop counts the attempts that run on goroutines.
 	offLoop sync.WaitGroup
+	// commands has a token for each that is running.
+	commands chan struct{}
 }
 
 // New returns a checker that connects through dialer.
 func New(dialer *socket.Dialer) *Checker {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &Checker{dialer: dialer, ctx: ctx, cancel: cancel}
+	return &Checker{dialer: dialer, ctx: ctx, cancel: cancel, commands: make(chan struct{}, maxCommands)}
 }
 
 // Close ends the attempts that run off the loops, and waits for them. Stop the loops first.
@@ -86,6 +88,12 @@ type extras struct {
 	files      tlsFiles
 }
 
+func (k *Check) needExtras() {
+	if k.extras == nil {
+		k.extras = new(extras)
+	}
+}
+
 // Prepare does once what every attempt would otherwise repeat. The spec must be
 // valid and active. After each Start, done is called on the loop's goroutine.
 func (c *Checker) Prepare(spec *probe.Spec, loop *socket.Loop, done func(Attempt)) *Check {
@@ -96,7 +104,7 @@ func (c *Checker) Prepare(spec *probe.Spec, loop *socket.Loop, done func(Attempt
 		k.onLoop = true
 	case probe.HTTP:
 		if spec.Expect != nil && spec.Expect.Body != "" {
-			k.extras = new(extras)
+			k.needExtras()
 			k.pattern, k.patternErr = regexp.Compile(spec.Expect.Body)
 		} else {
 			k.request = plainRequest(spec)
@@ -151,9 +159,6 @@ func (h *loopHandler) Done(report socket.Report) {
 // leaveLoop runs the attempt on a goroutine. If begun holds a connection, the
 // request has been sent on it already.
 func (k *Check) leaveLoop(begun socket.Report) {
-	if k.extras == nil {
-		k.extras = new(extras)
-	}
 	k.checker.offLoop.Go(func() {
 		ctx, cancel := context.WithDeadline(k.checker.ctx, k.deadline())
 		defer cancel()
@@ -163,6 +168,7 @@ func (k *Check) leaveLoop(begun socket.Report) {
 }
 
 func (k *Check) runOffLoop(ctx context.Context, cancel context.CancelFunc, begun socket.Report) Attempt {
+	k.needExtras()
 	dials := &dials{ctx: ctx, cancel: cancel, dialer: k.checker.dialer, mode: closeMode(k.spec), begun: begun}
 	if k.newTrace != nil {
 		dials.wire.trace = k.newTrace()
@@ -174,7 +180,7 @@ func (k *Check) runOffLoop(ctx context.Context, cancel context.CancelFunc, begun
 	case probe.GRPC:
 		attempt = k.runGRPC(ctx, dials)
 	case probe.Exec:
-		attempt = runExec(ctx, k.spec)
+		attempt = k.checker.runExec(ctx, k.spec)
 	default:
 		attempt = runTCP(k.spec, dials)
 	}

@@ -14,11 +14,7 @@ import (
 func (c *Checker) Run(ctx context.Context, spec *probe.Spec) Attempt {
 	ctx, cancel := context.WithTimeout(ctx, spec.Timeout)
 	defer cancel()
-	k := c.Prepare(spec, nil, nil)
-	if k.extras == nil {
-		k.extras = new(extras)
-	}
-	return k.runOffLoop(ctx, cancel, socket.Report{})
+	return c.Prepare(spec, nil, nil).runOffLoop(ctx, cancel, socket.Report{})
 }
 
 // Forward sends a request of the caller's making, by the deadline of its

@@ -17,6 +17,9 @@ import (
 // outputGrace is how long the output is waited for once the command has ended; a child of it may hold the pipe.
 const outputGrace = 100 * time.Millisecond
 
+// maxCommands may run at once. Each holds a thread, and Go ends a process that has 10,000.
+const maxCommands = 1000
+
 // boundedOutput keeps the start of what it is given, and takes the rest so that the command never blocks.
 type boundedOutput struct{ kept []byte }
 
@@ -26,7 +29,13 @@ func (o *boundedOutput) Write(data []byte) (int, error) {
 }
 
 // runExec runs the command on this host, with no shell and no input.
-func runExec(ctx context.Context, spec *probe.Spec) Attempt {
+func (c *Checker) runExec(ctx context.Context, spec *probe.Spec) Attempt {
+	select {
+	case c.commands <- struct{}{}:
+		defer func() { <-c.commands }()
+	default:
+		return judgeUnready(fmt.Errorf("the command was not run, as %d others are running", cap(c.commands)))
+	}
 	var stdout, stderr boundedOutput
 	command := exec.CommandContext(ctx, spec.Command[0], spec.Command[1:]...)
 	command.Stdout, command.Stderr, command.WaitDelay = &stdout, &stderr, outputGrace

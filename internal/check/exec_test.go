@@ -1,6 +1,7 @@
 package check
 
 import (
+	"context"
 	"os"
 	"strings"
 	"testing"
@@ -38,4 +39,20 @@ func TestCommandLeavesNothingRunning(t *testing.T) {
 		stat, err := os.ReadFile("/proc/" + got.Output + "/stat")
 		return got.Output != "" && (err != nil || strings.Contains(string(stat), ") Z "))
 	})
+}
+
+func TestTooManyCommandsAreNotTheTargetsFault(t *testing.T) {
+	checker := newChecker(t)
+	checker.commands = make(chan struct{}, 1)
+	quick := &probe.Spec{Protocol: probe.Exec, Command: []string{"true"}, Timeout: patience}
+	ctx, stop := context.WithCancel(t.Context())
+	ended := make(chan Attempt)
+	go func() {
+		ended <- checker.Run(ctx, &probe.Spec{Protocol: probe.Exec, Command: []string{"sleep", "100"}, Timeout: patience})
+	}()
+	testlab.Eventually(t, "the slow command to start", func() bool { return len(checker.commands) == 1 })
+	expect(t, checker.Run(t.Context(), quick), probe.Unknown, probe.ReasonInternal, probe.BlameNode)
+	stop()
+	<-ended
+	expect(t, checker.Run(t.Context(), quick), probe.Success, probe.ReasonOK, probe.BlameNone)
 }
