@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/nolinger/nolinger/daemon"
 	"github.com/nolinger/nolinger/internal/check"
-	"github.com/nolinger/nolinger/internal/source/files"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -25,22 +23,19 @@ type checkedProbe struct {
 }
 
 func (f *checkFlags) checkFiles(command *cobra.Command) error {
-	set := files.Load(f.files.paths, f.files.options(command))
-	for _, problem := range set.Problems {
-		fmt.Fprintln(command.ErrOrStderr(), problem)
+	specs, err := f.files.loadWhole(command)
+	if err != nil {
+		return err
 	}
-	if countErrors(set.Problems) > 0 {
-		return exitFailed
-	}
-	checked := make([]checkedProbe, len(set.Probes))
-	for i := range set.Probes {
-		spec := &set.Probes[i]
+	checked := make([]checkedProbe, len(specs))
+	for i := range specs {
+		spec := &specs[i]
 		if err := f.override(command, spec); err != nil {
 			return usagef("probe %q: %w", spec.Name, err)
 		}
 		checked[i].listedProbe = listProbe(spec, check.Inactive(spec, f.daemon.AllowExec))
 	}
-	err := withDaemon(command.Context(), f.daemon, func(d *daemon.Daemon) error {
+	err = withDaemon(command.Context(), f.daemon, func(d *daemon.Daemon) error {
 		var checks errgroup.Group
 		if checks.SetLimit(checksAtOnce); f.verbose {
 			checks.SetLimit(1) // or the exchanges would mingle
@@ -49,7 +44,7 @@ func (f *checkFlags) checkFiles(command *cobra.Command) error {
 		for i := range checked {
 			if checked[i].Inactive == "" {
 				checks.Go(func() error {
-					result, err := f.try(command, d, set.Probes[i], giveUp)
+					result, err := f.try(command, d, specs[i], giveUp)
 					checked[i].Last = &result
 					return err
 				})

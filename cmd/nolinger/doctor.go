@@ -13,7 +13,6 @@ import (
 
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/internal/doctor"
-	"github.com/nolinger/nolinger/internal/source/files"
 )
 
 type doctorFlags struct {
@@ -79,14 +78,12 @@ func (f *doctorFlags) estimate(command *cobra.Command) (*doctor.Estimate, error)
 	if len(f.from.paths) == 0 {
 		return nil, nil
 	}
-	set := files.Load(f.from.paths, files.Options{Host: cmp.Or(f.from.host, doctor.NoAddress), Stdin: command.InOrStdin()})
-	for _, problem := range set.Problems {
-		fmt.Fprintln(command.ErrOrStderr(), problem)
+	f.from.host = cmp.Or(f.from.host, doctor.NoAddress)
+	specs, err := f.from.loadWhole(command)
+	if err != nil {
+		return nil, err
 	}
-	if countErrors(set.Problems) > 0 {
-		return nil, exitFailed
-	}
-	return doctor.NewEstimate(set.Probes, doctor.ReadPortRules(os.DirFS("/proc/sys/net/ipv4"))), nil
+	return doctor.NewEstimate(specs, doctor.ReadPortRules(os.DirFS("/proc/sys/net/ipv4"))), nil
 }
 
 // watchNode gives the forecast its samples, and returns how long it watched.

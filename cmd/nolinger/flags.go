@@ -12,6 +12,7 @@ import (
 
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/internal/source/files"
+	"github.com/nolinger/nolinger/probe"
 	"github.com/nolinger/nolinger/socket"
 )
 
@@ -109,6 +110,18 @@ func (f *fileFlags) add(command *cobra.Command) {
 
 func (f *fileFlags) options(command *cobra.Command) files.Options {
 	return files.Options{Host: f.host, AllAddresses: f.allAddresses, Stdin: command.InOrStdin()}
+}
+
+// loadWhole prints the files' problems, and gives no probe if any is an error.
+func (f *fileFlags) loadWhole(command *cobra.Command) ([]probe.Spec, error) {
+	set := files.Load(f.paths, f.options(command))
+	for _, problem := range set.Problems {
+		fmt.Fprintln(command.ErrOrStderr(), problem)
+	}
+	if countErrors(set.Problems) > 0 {
+		return nil, exitFailed
+	}
+	return set.Probes, nil
 }
 
 // morePaths lets a shell pattern follow -f, as in `-f *.yaml`.
