@@ -23,11 +23,15 @@ var update = flag.Bool("update", false, "write surface.txt")
 // TestSurfaceIsAsRecorded holds all that programs may rely on to surface.txt, so
 // that a break fails here and an addition is a visible choice.
 func TestSurfaceIsAsRecorded(t *testing.T) {
-	const path = "../../surface.txt"
+	const path, jsonField = "../../surface.txt", "`json:\"(\\w+)"
 	current := slices.Concat(
 		commandSurface(),
 		goSurface(t, "bench", "bpf", "conntrack", "daemon", "probe", "socket"),
-		matches(t, "route", `"GET (/[^"]*)"`, "../../internal/api/api.go", "../../internal/page/page.go"),
+		matches(t, "route", `"GET (/[^"]*)"`, sources("internal/api", "internal/page")...),
+		matches(t, "json api", jsonField, sources("internal/api")...),
+		matches(t, "json commands", jsonField, sources("cmd/nolinger", "internal/doctor", "internal/source", "internal/source/files")...),
+		matches(t, "json result", jsonField, sources("probe")...),
+		matches(t, "kubernetes", `"(nolinger\.[a-z]+/[\w-]+)"`, sources("internal/kube/*", "internal/source/pods")...),
 		matches(t, "metric", "(?m)^\\| `(\\w+` \\| \\w+ \\|[^|]*)\\|", "../../docs/metrics.md"),
 		chartSurface(t),
 	)
@@ -57,6 +61,15 @@ func read(t *testing.T, path string) string {
 		t.Fatal(err)
 	}
 	return string(data)
+}
+
+// sources lists the Go files of folders, less their tests.
+func sources(folders ...string) (paths []string) {
+	for _, folder := range folders {
+		found, _ := filepath.Glob("../../" + folder + "/*.go")
+		paths = append(paths, found...)
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return strings.HasSuffix(path, "_test.go") })
 }
 
 func commandSurface() (lines []string) {
@@ -100,8 +113,7 @@ func chartSurface(t *testing.T) []string {
 
 func goSurface(t *testing.T, packages ...string) (lines []string) {
 	for _, name := range packages {
-		paths, _ := filepath.Glob("../../" + name + "/*.go")
-		for _, path := range slices.DeleteFunc(paths, func(path string) bool { return strings.HasSuffix(path, "_test.go") }) {
+		for _, path := range sources(name) {
 			file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
 			if err != nil {
 				t.Fatal(err)
@@ -130,8 +142,13 @@ func declarations(node ast.Node) (lines []string, goOn bool) {
 			lines = append(lines, name+" "+types.ExprString(n.Type))
 		}
 	case *ast.ValueSpec:
-		for _, name := range n.Names {
-			lines = append(lines, name.Name)
+		for i, name := range n.Names {
+			// A word is what JSON and metrics show, so it is promised too.
+			if i < len(n.Values) && strings.HasPrefix(types.ExprString(n.Values[i]), `"`) {
+				lines = append(lines, name.Name+" = "+types.ExprString(n.Values[i]))
+			} else {
+				lines = append(lines, name.Name)
+			}
 		}
 	case *ast.TypeSpec:
 		record, isStruct := n.Type.(*ast.StructType)
@@ -143,6 +160,9 @@ func declarations(node ast.Node) (lines []string, goOn bool) {
 			rest := types.ExprString(field.Type)
 			if field.Tag != nil {
 				rest += " " + field.Tag.Value
+			}
+			if len(field.Names) == 0 {
+				lines = append(lines, n.Name.Name+" embeds "+rest)
 			}
 			for _, name := range field.Names {
 				lines = append(lines, n.Name.Name+"."+name.Name+" "+rest)
