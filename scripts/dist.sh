@@ -23,6 +23,19 @@ build() { # ARCH OUTPUT
   GOOS=linux GOARCH=$1 "$go" build -trimpath -ldflags="-s -X main.release=$version" -o "$2" ./cmd/nolinger
 }
 
+# The licences of what is linked in ask for their text to go with the binary.
+notices() {
+  local module folder file
+  {
+    echo "Go $("$go" env GOROOT)"
+    GOOS=linux "$go" list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}}@{{.Version}} {{.Dir}}{{end}}{{end}}' ./cmd/nolinger
+  } | LC_ALL=C sort -u | while read -r module folder; do
+    for file in "$folder"/{LICEN[CS]E,NOTICE,COPYING}*; do
+      [[ ! -f $file ]] || printf '==== %s: %s\n\n%s\n\n' "$module" "${file##*/}" "$(<"$file")"
+    done
+  done
+}
+
 # The completions come from a binary that this machine can run.
 host=$("$go" env GOHOSTARCH)
 build "$host" "$work/$host"
@@ -30,6 +43,7 @@ mkdir -p "$work/common/completions" "$work/release"
 for shell in bash zsh fish; do
   "$work/$host" completion "$shell" >"$work/common/completions/nolinger.$shell"
 done
+notices >"$work/common/NOTICES"
 install -m 644 LICENSE docs/install.md deploy/systemd/nolinger.service deploy/probes.schema.json examples/probes.yaml "$work/common"
 
 for arch; do
