@@ -59,7 +59,7 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["${config-path}/probe/**", "${config-path}/socket/**", "${config-path}/bpf/**", "${config-path}/internal/testlab/**", "!$test"]
+          files: ["${config-path}/probe/**", "${config-path}/socket/**", "${config-path}/bpf/**", "${config-path}/internal/testlab/**", "${config-path}/internal/smallfile/**", "!$test"]
           deny:
             - {pkg: github.com/nolinger/nolinger/, desc: "this package imports nothing of ours"}
         conntrack:
@@ -76,8 +76,9 @@ linters:
             - github.com/nolinger/nolinger/probe
             - github.com/nolinger/nolinger/socket
             - github.com/nolinger/nolinger/internal/printable
+            - github.com/nolinger/nolinger/internal/smallfile
           deny:
-            - {pkg: github.com/nolinger/nolinger/, desc: "check imports only probe and socket"}
+            - {pkg: github.com/nolinger/nolinger/, desc: "check imports only probe, socket, printable and smallfile"}
         source:
           list-mode: lax
           files: ["${config-path}/internal/source/**", "!$test"]
@@ -85,8 +86,9 @@ linters:
             - github.com/nolinger/nolinger/probe
             - github.com/nolinger/nolinger/internal/source
             - github.com/nolinger/nolinger/internal/istio
+            - github.com/nolinger/nolinger/internal/smallfile
           deny:
-            - {pkg: github.com/nolinger/nolinger/, desc: "a source imports only probe and other sources"}
+            - {pkg: github.com/nolinger/nolinger/, desc: "a source imports only probe, istio, smallfile and other sources"}
         daemon:
           list-mode: lax
           files: ["${config-path}/daemon/**", "!$test"]

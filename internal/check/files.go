@@ -6,50 +6,23 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"slices"
 	"strings"
 	"syscall"
 
-	"golang.org/x/net/http/httpguts"
-
 	"github.com/nolinger/nolinger/internal/printable"
+	"github.com/nolinger/nolinger/internal/smallfile"
 	"github.com/nolinger/nolinger/probe"
 	"github.com/nolinger/nolinger/socket"
 )
 
-const (
-	maxHeaderFile = 16 << 10
-	maxPEMFile    = 1 << 20
-)
-
-// readFile reads a small regular file, less any byte-order mark. role names it in errors.
-func readFile(role, path string, limit int) (data []byte, err error) {
-	defer func() {
-		if named, ok := errors.AsType[*fs.PathError](err); ok {
-			err = named.Err
-		}
-		if err != nil {
-			err = fmt.Errorf("cannot read the %s %s: %w", role, path, err)
-		}
-	}()
-	// Opening a pipe would otherwise wait for a writer, past any deadline.
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+// readPEM reads a certificate or key. role names it in errors.
+func readPEM(role, path string) ([]byte, error) {
+	data, err := smallfile.PEM(path)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cannot read the %s %s: %w", role, path, err)
 	}
-	defer file.Close()
-	if info, err := file.Stat(); err != nil {
-		return nil, err
-	} else if !info.Mode().IsRegular() {
-		return nil, errors.New("it is not a regular file")
-	}
-	if data, err = io.ReadAll(io.LimitReader(file, int64(limit)+1)); len(data) > limit {
-		return nil, fmt.Errorf("it is larger than %d KiB", limit>>10)
-	}
-	return bytes.TrimPrefix(data, []byte("\xef\xbb\xbf")), err
+	return data, nil
 }
 
 // judgeUnready judges an attempt that its own settings kept from starting.
@@ -78,13 +51,9 @@ func readHeaders(headers []probe.Header) (read []probe.Header, values secrets, e
 		if header.File == "" {
 			continue
 		}
-		data, err := readFile(header.Name+" header file", header.File, maxHeaderFile)
+		value, err := smallfile.HeaderValue(header.File)
 		if err != nil {
-			return nil, nil, err
-		}
-		value := strings.Trim(string(data), " \t\r\n")
-		if value == "" || !httpguts.ValidHeaderFieldValue(value) {
-			return nil, nil, fmt.Errorf("the %s header file %s must hold one line of text", header.Name, header.File)
+			return nil, nil, fmt.Errorf("cannot read the %s header file %s: %w", header.Name, header.File, err)
 		}
 		read[i].Value, values = value, append(values, value)
 	}
@@ -126,7 +95,7 @@ func (f *tlsFiles) config(settings *probe.TLS) (*tls.Config, error) {
 }
 
 func (f *tlsFiles) loadRoots(path string) error {
-	data, err := readFile("CA file", path, maxPEMFile)
+	data, err := readPEM("CA file", path)
 	if err != nil || f.roots != nil && bytes.Equal(data, f.caPEM) {
 		return err
 	}
@@ -139,11 +108,11 @@ func (f *tlsFiles) loadRoots(path string) error {
 }
 
 func (f *tlsFiles) loadClient(certPath, keyPath string) error {
-	cert, err := readFile("certificate file", certPath, maxPEMFile)
+	cert, err := readPEM("certificate file", certPath)
 	if err != nil {
 		return err
 	}
-	key, err := readFile("key file", keyPath, maxPEMFile)
+	key, err := readPEM("key file", keyPath)
 	if err != nil || f.client != nil && bytes.Equal(cert, f.certPEM) && bytes.Equal(key, f.keyPEM) {
 		return err
 	}

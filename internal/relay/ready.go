@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/internal/smallfile"
 )
 
 const (
@@ -140,9 +141,9 @@ func (r *Readiness) checkBootstrap() (err error) {
 
 // readBootstrap returns the certificate files that a gRPC bootstrap file names.
 func readBootstrap(path string) ([]string, error) {
-	data, err := os.ReadFile(path)
+	data, err := smallfile.Read(path)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	var bootstrap struct {
 		Providers map[string]struct {
@@ -165,6 +166,9 @@ func readBootstrap(path string) ([]string, error) {
 		}
 		if err := json.Unmarshal(provider.Config, &config); err != nil {
 			return nil, fmt.Errorf("%s: a file_watcher's config: %w", path, err)
+		}
+		if config.Certificate == "" || config.Key == "" || config.CA == "" {
+			return nil, fmt.Errorf("%s: a file_watcher needs certificate_file, private_key_file and ca_certificate_file", path)
 		}
 		files = append(files, config.Certificate, config.Key, config.CA)
 	}

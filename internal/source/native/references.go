@@ -1,27 +1,16 @@
 package native
 
 import (
-	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 
-	"golang.org/x/net/http/httpguts"
-
+	"github.com/nolinger/nolinger/internal/smallfile"
 	"github.com/nolinger/nolinger/internal/source"
 	"github.com/nolinger/nolinger/internal/source/document"
-)
-
-// The limits are those that a probe applies when it runs.
-const (
-	maxReferenced = 1 << 20
-	maxHeaderFile = 16 << 10
 )
 
 // references checks the files that one probe file names. Its errors never
@@ -51,13 +40,10 @@ func (r *references) path(f document.Field) (string, error) {
 }
 
 // check tests a file's content, once however many probes share it.
-func (r *references) check(f document.Field, ref reference, test func([]byte) error) error {
+func (r *references) check(f document.Field, ref reference, test func(path string) error) error {
 	err, known := r.checked[ref]
 	if !known {
-		var data []byte
-		if data, err = readReferenced(ref.path); err == nil {
-			err = test(data)
-		}
+		err = test(ref.path)
 		if r.checked == nil {
 			r.checked = map[reference]error{}
 		}
@@ -71,7 +57,7 @@ func (r *references) check(f document.Field, ref reference, test func([]byte) er
 }
 
 // file reads a file's name and tests its content.
-func (r *references) file(f document.Field, test func([]byte) error) (string, error) {
+func (r *references) file(f document.Field, test func(path string) error) (string, error) {
 	path, err := r.path(f)
 	if err != nil {
 		return "", err
@@ -81,8 +67,12 @@ func (r *references) file(f document.Field, test func([]byte) error) (string, er
 
 // keyPair checks that a key, named by the field f, belongs to a certificate.
 func (r *references) keyPair(f document.Field, certFile, keyFile string) error {
-	return r.check(f, reference{use: "pair", path: keyFile, key: certFile}, func(key []byte) error {
-		cert, err := readReferenced(certFile)
+	return r.check(f, reference{use: "pair", path: keyFile, key: certFile}, func(string) error {
+		key, err := smallfile.PEM(keyFile)
+		if err != nil {
+			return err
+		}
+		cert, err := smallfile.PEM(certFile)
 		if err == nil {
 			_, err = tls.X509KeyPair(cert, key)
 		}
@@ -93,44 +83,15 @@ func (r *references) keyPair(f document.Field, certFile, keyFile string) error {
 	})
 }
 
-func readReferenced(path string) (data []byte, err error) {
-	defer func() {
-		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-			err = pathErr.Err
-		}
-	}()
-	// Opening a pipe would wait for a writer.
-	if info, err := os.Stat(path); err != nil {
-		return nil, err
-	} else if !info.Mode().IsRegular() {
-		return nil, errors.New("not a regular file")
+func holdsCertificates(path string) error {
+	data, err := smallfile.PEM(path)
+	if err == nil && !x509.NewCertPool().AppendCertsFromPEM(data) {
+		return errors.New(`it holds no certificate in PEM form, which begins "-----BEGIN CERTIFICATE-----"`)
 	}
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	if data, err = io.ReadAll(io.LimitReader(f, maxReferenced+1)); len(data) > maxReferenced {
-		return nil, fmt.Errorf("larger than the limit of %d MiB", maxReferenced>>20)
-	}
-	return bytes.TrimPrefix(data, []byte("\ufeff")), err
+	return err
 }
 
-func holdsCertificates(data []byte) error {
-	if !x509.NewCertPool().AppendCertsFromPEM(data) {
-		return errors.New(`holds no certificate in PEM form, which begins "-----BEGIN CERTIFICATE-----"`)
-	}
-	return nil
-}
-
-func holdsHeaderValue(data []byte) error {
-	switch value := strings.TrimSpace(string(data)); {
-	case value == "":
-		return errors.New("the file is empty")
-	case len(data) > maxHeaderFile:
-		return fmt.Errorf("longer than the limit of %d KiB", maxHeaderFile>>10)
-	case !httpguts.ValidHeaderFieldValue(value):
-		return errors.New("holds more than one line, or a control character")
-	}
-	return nil
+func holdsHeaderValue(path string) error {
+	_, err := smallfile.HeaderValue(path)
+	return err
 }
