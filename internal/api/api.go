@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/nolinger/nolinger/conntrack"
@@ -20,37 +21,37 @@ const pingTimeout = 5 * time.Second
 type Options struct {
 	Daemon  *daemon.Daemon
 	Metrics http.Handler
-	// Node gives the node document. Nil means the daemon's own.
+	// Node gives the node document.
 	Node func() conntrack.Snapshot
 	// Ready tells whether the first configuration is loaded.
 	Ready func() bool
 }
 
-type routes struct{ Options }
+type routes struct {
+	Options
+	// turn is held while probes are read in bulk, so that all clients together take one core at most.
+	turn sync.Mutex
+}
 
 // NewHandler returns the daemon's routes.
 func NewHandler(options Options) http.Handler {
-	if options.Node == nil {
-		options.Node = options.Daemon.Node
-	}
-	r, mux := routes{options}, http.NewServeMux()
-	mux.HandleFunc("GET /api/v1/probes", r.probes)
-	mux.HandleFunc("GET /api/v1/node", r.node)
-	mux.HandleFunc("GET /api/v1/incidents", r.incidents)
-	mux.Handle("GET /api/v1/events", newEventStreams(options.Daemon))
-	mux.Handle("GET /metrics", options.Metrics)
+	r, mux, others := &routes{Options: options}, http.NewServeMux(), http.NewServeMux()
 	mux.HandleFunc("GET /healthz", r.healthz)
 	mux.HandleFunc("GET /readyz", r.readyz)
-	page.Mount(mux)
-	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		mux.ServeHTTP(w, request)
-	})
+	mux.Handle("GET /metrics", newScrapes(options.Metrics))
+	mux.Handle("GET /api/v1/probes", atMost(maxLists, "lists of probes", r.probes))
+	mux.Handle("GET /api/v1/events", atMost(maxStreams, "event streams", r.events))
+	mux.Handle("/", atMost(maxOthers, "requests", others.ServeHTTP))
+	others.HandleFunc("GET /api/v1/node", r.node)
+	others.HandleFunc("GET /api/v1/incidents", r.incidents)
+	others.HandleFunc("GET /page/probes", r.table)
+	page.Mount(others)
+	return onlyReading(mux)
 }
 
-func (r routes) node(w http.ResponseWriter, _ *http.Request) { writeJSON(w, r.Node()) }
+func (r *routes) node(w http.ResponseWriter, _ *http.Request) { writeJSON(w, r.Node()) }
 
-func (r routes) healthz(w http.ResponseWriter, request *http.Request) {
+func (r *routes) healthz(w http.ResponseWriter, request *http.Request) {
 	ctx, cancel := context.WithTimeout(request.Context(), pingTimeout)
 	defer cancel()
 	if err := r.Daemon.Ping(ctx); err != nil {
@@ -60,7 +61,7 @@ func (r routes) healthz(w http.ResponseWriter, request *http.Request) {
 	fmt.Fprintln(w, "ok")
 }
 
-func (r routes) readyz(w http.ResponseWriter, _ *http.Request) {
+func (r *routes) readyz(w http.ResponseWriter, _ *http.Request) {
 	if !r.Ready() {
 		http.Error(w, "the first configuration is not loaded yet", http.StatusServiceUnavailable)
 		return
@@ -69,6 +70,11 @@ func (r routes) readyz(w http.ResponseWriter, _ *http.Request) {
 }
 
 func writeJSON[Document any](w http.ResponseWriter, document Document) {
+	text, err := json.Marshal(document)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(document) // fails only if the client has left
+	_, _ = w.Write(append(text, '\n')) // fails only if the client has left
 }

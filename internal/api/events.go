@@ -11,12 +11,8 @@ import (
 	"github.com/nolinger/nolinger/probe"
 )
 
-const (
-	// maxStreams leaves most of maxClients to the other routes.
-	maxStreams = 32
-	// keepAlive finds clients that have gone, and keeps proxies from closing a quiet stream.
-	keepAlive = 15 * time.Second
-)
+// keepAlive finds clients that have gone, and keeps proxies from closing a quiet stream.
+const keepAlive = 15 * time.Second
 
 type stateChange struct {
 	Name     string        `json:"name"`
@@ -26,30 +22,18 @@ type stateChange struct {
 	Last     *probe.Result `json:"last"`
 }
 
-// eventStreams serves changes as server-sent events.
-type eventStreams struct {
-	daemon *daemon.Daemon
-	open   chan struct{}
-}
-
-func newEventStreams(d *daemon.Daemon) eventStreams {
-	return eventStreams{d, make(chan struct{}, maxStreams)}
-}
-
-func (s eventStreams) ServeHTTP(w http.ResponseWriter, request *http.Request) {
-	select {
-	case s.open <- struct{}{}:
-		defer func() { <-s.open }()
-	default:
-		http.Error(w, fmt.Sprintf("%d event streams are open already", maxStreams), http.StatusTooManyRequests)
-		return
-	}
-	events := s.daemon.Subscribe(request.Context())
+// events serves changes as server-sent events.
+func (r *routes) events(w http.ResponseWriter, request *http.Request) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Accel-Buffering", "no") // or nginx would hold events back
+	if request.Method == http.MethodHead {
+		return
+	}
+	events, names := r.Daemon.Subscribe(request.Context()), r.newNamer()
 	control := http.NewResponseController(w)
 	_, err := io.WriteString(w, ": connected\n\n")
-	for err == nil && control.Flush() == nil {
+	for err == nil && (len(events) > 0 || control.Flush() == nil) {
 		var event daemon.Event
 		select {
 		case event = <-events:
@@ -60,13 +44,13 @@ func (s eventStreams) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 			err = control.SetWriteDeadline(time.Now().Add(writeTimeout))
 		}
 		if err == nil {
-			err = writeEvent(w, event)
+			err = writeEvent(w, event, names)
 		}
 	}
 }
 
 // writeEvent writes a comment for the zero event.
-func writeEvent(w io.Writer, event daemon.Event) error {
+func writeEvent(w io.Writer, event daemon.Event, names *namer) error {
 	if event.Missed > 0 {
 		if err := writeData(w, "missed", map[string]int{"missed": event.Missed}); err != nil {
 			return err
@@ -74,9 +58,9 @@ func writeEvent(w io.Writer, event daemon.Event) error {
 	}
 	switch {
 	case event.Incident != nil:
-		return writeData(w, "incident", event.Incident)
+		return writeData(w, "incident", names.incident(*event.Incident))
 	case event.Spec != nil:
-		return writeData(w, "state", stateChange{event.Spec.Name, event.Spec.Kind, event.State, event.Previous, ifRun(event.Result)})
+		return writeData(w, "state", stateChange{event.Spec.Name, event.Spec.Kind, event.State, event.Previous, lastResult(event.Result, names)})
 	}
 	_, err := io.WriteString(w, ": still here\n\n")
 	return err

@@ -1,14 +1,17 @@
 package api
 
 import (
-	"bufio"
+	"bytes"
 	"encoding/json"
-	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/nolinger/nolinger/daemon"
 	"github.com/nolinger/nolinger/probe"
 )
+
+// chunkBytes is how much of the list is encoded in one turn.
+const chunkBytes = 32 << 10
 
 type probeDocument struct {
 	Name        string            `json:"name"`
@@ -25,36 +28,48 @@ type probeDocument struct {
 	Inactive    string            `json:"inactive,omitempty"`
 }
 
-func describeProbe(status daemon.Status) probeDocument {
+func describeProbe(status daemon.Status, names *namer) probeDocument {
 	spec := status.Spec
 	return probeDocument{
 		Name: spec.Name, Kind: spec.Kind, Protocol: spec.Protocol, Target: spec.Target(), Period: spec.Period.Seconds(),
-		State: status.State, Last: ifRun(status.Last), Counts: status.Counts, Labels: spec.Labels, Inactive: spec.Inactive,
+		State: status.State, Last: lastResult(status.Last, names), Counts: status.Counts, Labels: spec.Labels, Inactive: spec.Inactive,
 		Application: spec.Application, Caveat: spec.Caveat,
 	}
 }
 
-// ifRun is null in JSON for a probe that has not run.
-func ifRun(result probe.Result) *probe.Result {
+// lastResult is null in JSON for a probe that has not run.
+func lastResult(result probe.Result, names *namer) *probe.Result {
 	if result.Outcome == "" {
 		return nil
 	}
+	// A target chooses its certificate's dates, and JSON has years of four digits only.
+	if year := result.CertificateExpiry.UTC().Year(); year < 0 || year > 9999 {
+		result.CertificateExpiry = time.Time{}
+	}
+	result.Evidence = names.evidence(result.Evidence)
 	return &result
 }
 
 // probes streams the list, so that a request's memory does not grow with it.
-func (r routes) probes(w http.ResponseWriter, _ *http.Request) {
+func (r *routes) probes(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
-	out := bufio.NewWriterSize(w, 32<<10)
-	defer out.Flush()
-	encoder, separator := json.NewEncoder(out), ""
-	fmt.Fprint(out, `{"probes":[`)
-	for status := range r.Daemon.Probes() {
-		fmt.Fprint(out, separator)
-		if encoder.Encode(describeProbe(status)) != nil {
-			return // the client has left
-		}
-		separator = ","
+	chunk, separator := bytes.NewBufferString(`{"probes":[`), ""
+	encoder, names := json.NewEncoder(chunk), r.newNamer()
+	send := func() error {
+		r.turn.Unlock()
+		defer r.turn.Lock()
+		_, err := chunk.WriteTo(w)
+		return err
 	}
-	fmt.Fprintln(out, "]}")
+	r.turn.Lock()
+	defer r.turn.Unlock()
+	for status := range r.Daemon.Probes() {
+		chunk.WriteString(separator)
+		separator = ","
+		if encoder.Encode(describeProbe(status, names)) != nil || chunk.Len() >= chunkBytes && send() != nil {
+			panic(http.ErrAbortHandler) // half a list must not end as a whole one does
+		}
+	}
+	chunk.WriteString("]}\n")
+	_ = send() // fails only if the client has left
 }

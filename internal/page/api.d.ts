@@ -57,11 +57,23 @@ interface Incident {
   evidence: Evidence | null;
 }
 
+type Standing = "failing" | "unknown" | "faltering" | "recovering" | "waiting" | "passing" | "inactive";
+
+interface ProbeTable {
+  standings: Record<Standing, number>;
+  total: number;
+  found: number;
+  page: number;
+  last_page: number;
+  first: number;
+  rows: Probe[];
+}
+
 interface Probe {
+  standing: Standing;
   name: string;
   kind: string;
   target: string;
-  state: "success" | "failure" | "unknown";
   inactive?: string;
   last: { result: string; reason: string; blame: string; message: string; duration_seconds: number } | null;
   counts: { success: number; failure: number; unknown: number };

@@ -1,4 +1,4 @@
-// Package page serves the status page. The page is static: its scripts read the JSON API.
+// Package page serves the status page. The page is static: its scripts read JSON from the daemon.
 package page
 
 import (

@@ -2,16 +2,20 @@ package acceptance
 
 import (
 	"fmt"
+	"io"
+	"net/http"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
 
-func tenThousandProbes(address func(int) string) []probe {
-	probes := make([]probe, 10_000)
+func manyProbes(count int, address func(int) string) []probe {
+	probes := make([]probe, count)
 	for i := range probes {
 		probes[i] = probe{name: fmt.Sprint("p", i), url: "http://" + address(i), period: 10 * time.Second, timeout: lenient}
 	}
@@ -21,7 +25,7 @@ func tenThousandProbes(address func(int) string) []probe {
 func TestSeriesAreCappedAndAFailingProbeIsStillNamed(t *testing.T) {
 	where := loopback(t)
 	address := serve(t, where, healthy)
-	probes := tenThousandProbes(func(int) string { return address })
+	probes := manyProbes(10_000, func(int) string { return address })
 	for i := range probes {
 		probes[i].period = time.Hour
 	}
@@ -36,7 +40,7 @@ func TestSeriesAreCappedAndAFailingProbeIsStillNamed(t *testing.T) {
 
 // A run is late if it begins over 25 ms after it was due, or is skipped.
 func BenchmarkScrapeOfTenThousandProbes(b *testing.B) {
-	d := runProbes(b, nginxLab(b).Prober, tenThousandProbes(target)...)
+	d := runProbes(b, nginxLab(b).Prober, manyProbes(10_000, target)...)
 	time.Sleep(10 * time.Second)
 	late := func(metrics string) (count float64) {
 		for series, sign := range map[string]float64{
@@ -61,4 +65,49 @@ func BenchmarkScrapeOfTenThousandProbes(b *testing.B) {
 	b.ReportMetric(took[len(took)/2].Seconds()*1000, "median-ms")
 	b.ReportMetric(took[len(took)-1].Seconds()*1000, "slowest-ms")
 	b.ReportMetric(late(d.get(b, "/metrics"))-before, "late-runs")
+}
+
+// Twice as many clients as are allowed fetch the list and the metrics, while one more checks the other routes.
+func BenchmarkCrowdedAPIWithAHundredThousandProbes(b *testing.B) {
+	const clientsOfEach, length = 32, 30 * time.Second
+	d := runProbes(b, nginxLab(b).Prober, manyProbes(100_000, func(i int) string { return target(i % 10_000) })...)
+	time.Sleep(10 * time.Second)
+	end := time.Now().Add(length)
+	var crowd sync.WaitGroup
+	var served, broken atomic.Int64
+	for _, route := range slices.Repeat([]string{"/api/v1/probes", "/metrics"}, clientsOfEach) {
+		crowd.Go(func() {
+			for time.Now().Before(end) {
+				response, err := d.client.Get("http://" + d.address + route)
+				if err == nil {
+					_, err = io.Copy(io.Discard, response.Body)
+					response.Body.Close()
+				}
+				switch {
+				case err != nil:
+					broken.Add(1)
+				case response.StatusCode == http.StatusOK:
+					served.Add(1)
+				default:
+					time.Sleep(time.Second)
+				}
+			}
+		})
+	}
+	slowest := map[string]time.Duration{}
+	for ; time.Now().Before(end); time.Sleep(500 * time.Millisecond) {
+		for name, route := range map[string]string{"healthz": "/healthz", "table": "/page/probes"} {
+			began := time.Now()
+			d.get(b, route)
+			slowest[name] = max(slowest[name], time.Since(began))
+		}
+	}
+	crowd.Wait()
+	b.ReportMetric(0, "ns/op")
+	for name, took := range slowest {
+		b.ReportMetric(took.Seconds()*1000, "slowest-"+name+"-ms")
+	}
+	b.ReportMetric(float64(served.Load()), "served")
+	b.ReportMetric(float64(broken.Load()), "broken")
+	b.ReportMetric(float64(d.kernelStatus(b, "VmHWM", 10))/1024, "peak-MiB")
 }

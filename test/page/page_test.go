@@ -74,18 +74,26 @@ func TestTenThousandProbes(t *testing.T) {
 		b.press(t, "Escape")
 		b.press(t, strings.Split("503 y-", "")...)
 		b.expect(t, names, "y-failing")
-		b.press(t, "Escape", "Tab", "Tab", "Enter")
+		b.press(t, "Escape")
+		b.expect(t, `all("#range")`, "1–50 of 10,000.")
+		b.press(t, "Tab", "Tab", "Enter")
 		b.expect(t, `all("#range") + " " + document.activeElement.id`, "51–100 of 10,000. next")
 		b.press(t, "/", "Tab", "Enter", "Enter")
 		b.expect(t, `all("#range") + " " + document.activeElement.id`, "1–50 of 10,000. previous")
 	})
-	t.Logf("milliseconds from a key to a laid out table, slowest of five: %s", b.eval(t, `Math.max(...["b", "bulk", "bulk-5", "503", ""].map(text => {
-		const search = document.getElementById("search"), start = performance.now();
-		search.value = text;
-		search.dispatchEvent(new Event("input"));
-		document.body.getBoundingClientRect();
-		return Math.round(performance.now() - start);
-	}))`))
+	t.Logf("milliseconds from a key to a laid out table, slowest of five: %s", b.eval(t, `(async () => {
+		const search = document.getElementById("search"), range = document.getElementById("range");
+		let slowest = 0;
+		for (const text of ["bulk", "bulk-5", "bulk-55", "y-failing", ""]) {
+			const start = performance.now();
+			search.value = text;
+			search.dispatchEvent(new Event("input"));
+			await new Promise(resolve => new MutationObserver(resolve).observe(range, {childList: true}));
+			document.body.getBoundingClientRect();
+			slowest = Math.max(slowest, Math.round(performance.now() - start));
+		}
+		return slowest;
+	})()`))
 	t.Run("narrow and dark", func(t *testing.T) {
 		const background = `getComputedStyle(document.body).backgroundColor.match(/\d+/)[0] < 128 ? "dark" : "light"`
 		b.expect(t, background, "light")

@@ -2,8 +2,8 @@
 import { renderIncidents } from "./incidents.js";
 import { renderNode } from "./node.js";
 import { poll } from "./poll.js";
-import { renderProbes } from "./probes.js";
+import { watchProbes } from "./probes.js";
 
 poll("api/v1/node", 2000, renderNode);
-poll("api/v1/probes", 2000, renderProbes);
 poll("api/v1/incidents", 5000, renderIncidents);
+watchProbes();

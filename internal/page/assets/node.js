@@ -65,7 +65,8 @@ function portsCard({ ports }) {
     const none = ports.time_wait === null ? null : 0;
     return card(title, percent(none), "", plots.ports.draw(none, 1), [failures]);
   }
-  const fraction = share(fullest.used, fullest.capacity);
+  // As in the verdict, a port that tcp_tw_reuse would give to a connect is free.
+  const fraction = share(fullest.used - fullest.reusable, fullest.capacity);
   const pod = fullest.pod ? ` (pod ${fullest.pod})` : "";
   const reusable = fullest.reusable ? `, ${number(fullest.reusable)} reusable` : "";
   return card(title, percent(fraction), `${number(fullest.used)} of ${number(fullest.capacity)}${reusable}`, plots.ports.draw(fraction, 1),

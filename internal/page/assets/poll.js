@@ -3,8 +3,6 @@ import { byId, show } from "./dom.js";
 import { clock } from "./format.js";
 
 const timeoutMs = 15_000;
-// A long answer is asked for less often, so that an open page takes at most 500 kB/s a route from the daemon.
-const charactersPerMs = 500;
 
 /** What is wrong with each route that has a fault. @type {Map<string, string>} */
 const faults = new Map();
@@ -28,7 +26,7 @@ async function read(route) {
   const url = new URL(route, location.origin + location.pathname);
   const response = await fetch(url, { cache: "no-store", signal: AbortSignal.timeout(timeoutMs) });
   if (!response.ok) throw new Error(`HTTP ${response.status}`);
-  return response.text();
+  return response.json();
 }
 
 /**
@@ -37,22 +35,32 @@ async function read(route) {
  * @param {string} route
  * @param {number} periodMs
  * @param {(body: Body) => void} render
+ * @param {() => Record<string, string>} [parameters]
+ * @returns {() => void} to be called when the parameters have changed
  */
-export async function poll(route, periodMs, render) {
+export function poll(route, periodMs, render, parameters = () => ({})) {
+  const wanted = () => `${route}?${new URLSearchParams(parameters())}`;
   let known = "";
-  for (;;) {
-    await visible();
-    let pause = periodMs;
-    try {
-      const text = await read(route);
-      pause = Math.max(periodMs, text.length / charactersPerMs);
-      render(JSON.parse(text));
-      known = ` What is shown is from ${clock(new Date())}.`;
-      faults.delete(route);
-    } catch (error) {
-      faults.set(route, `The daemon cannot be reached (${error instanceof Error ? error.message : error}).${known} Trying again.`);
+  let wake = () => {};
+  (async () => {
+    for (;;) {
+      await visible();
+      const asked = wanted();
+      try {
+        const body = await read(asked);
+        if (asked !== wanted()) continue;
+        render(body);
+        known = ` What is shown is from ${clock(new Date())}.`;
+        faults.delete(route);
+      } catch (error) {
+        faults.set(route, `The daemon cannot be reached (${error instanceof Error ? error.message : error}).${known} Trying again.`);
+      }
+      showFaults();
+      await new Promise((resolve) => {
+        wake = () => resolve(null);
+        setTimeout(wake, periodMs);
+      });
     }
-    showFaults();
-    await new Promise((resolve) => setTimeout(resolve, pause));
-  }
+  })();
+  return () => wake();
 }
