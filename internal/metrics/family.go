@@ -1,6 +1,10 @@
 package metrics
 
-import "github.com/prometheus/client_golang/prometheus"
+import (
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
 
 // A family is one metric name. Declaring it is what puts it on the reference page.
 type family struct {
@@ -56,11 +60,14 @@ func (all *families) describe(out chan<- *prometheus.Desc) {
 }
 
 func (f family) send(out chan<- prometheus.Metric, value float64, labels ...string) {
-	// Only a label that is not UTF-8 fails, and it must not cost the whole scrape.
-	if metric, err := prometheus.NewConstMetric(f.desc, f.kind, value, labels...); err == nil {
-		out <- metric
+	for i, label := range labels {
+		labels[i] = validLabel(label)
 	}
+	out <- prometheus.MustNewConstMetric(f.desc, f.kind, value, labels...)
 }
+
+// validLabel mends text that is not UTF-8, on which the client library would panic.
+func validLabel(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 
 // sendKnown leaves an unavailable figure out, so that it is never taken for zero.
 func sendKnown[Number uint64 | float64](out chan<- prometheus.Metric, f family, value *Number, labels ...string) {

@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"maps"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -51,9 +52,9 @@ func newKubeletMetrics() *kubeletMetrics {
 
 func kubeletKeyOf(spec *probe.Spec) kubeletKey {
 	if c := spec.Container; c != nil {
-		return kubeletKey{probeTypes[spec.Kind], c.Name, c.Pod, c.Namespace, c.PodUID}
+		return kubeletKey{probeTypes[spec.Kind], validLabel(c.Name), validLabel(c.Pod), validLabel(c.Namespace), validLabel(c.PodUID)}
 	}
-	return kubeletKey{probeType: probeTypes[spec.Kind], container: spec.Name}
+	return kubeletKey{probeType: probeTypes[spec.Kind], container: validLabel(spec.Name)}
 }
 
 func (m *kubeletMetrics) observe(run daemon.Run) {
@@ -89,28 +90,33 @@ func (m *kubeletMetrics) observe(run daemon.Run) {
 
 // forgetRemoved drops the series of probes that are gone.
 func (m *kubeletMetrics) forgetRemoved() {
-	present := make(map[kubeletKey]bool)
+	m.mu.Lock()
+	gone := maps.Clone(m.series)
+	m.mu.Unlock()
 	for status := range m.daemon.Probes() {
-		key := kubeletKeyOf(status.Spec)
-		present[key] = true
-		// A pod that is made again under its name shares its histogram with the old one.
-		key.podUID = ""
-		present[key] = true
+		delete(gone, kubeletKeyOf(status.Spec))
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for key := range m.series {
-		if present[key] {
-			continue
-		}
+	for key := range gone {
 		delete(m.series, key)
 		for _, result := range []string{"successful", "failed"} {
 			m.total.DeleteLabelValues(key.probeType, key.container, key.pod, key.namespace, key.podUID, result)
 		}
-		if key.podUID = ""; !present[key] {
+		if !m.sharesHistogram(key) {
 			m.duration.DeleteLabelValues(key.probeType, key.container, key.pod, key.namespace)
 		}
 	}
+}
+
+// sharesHistogram finds a pod that was made again under its name.
+func (m *kubeletMetrics) sharesHistogram(key kubeletKey) bool {
+	for other := range m.series {
+		if other.podUID = key.podUID; other == key {
+			return true
+		}
+	}
+	return false
 }
 
 func (m *kubeletMetrics) Describe(out chan<- *prometheus.Desc) {

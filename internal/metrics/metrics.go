@@ -21,7 +21,7 @@ var (
 
 // Metrics holds all series of one daemon.
 type Metrics struct {
-	// Node, if set before [Metrics.Handler], gives the node document in place of the daemon's own.
+	// Node gives the node document. It must be set before [Metrics.Handler].
 	Node func() conntrack.Snapshot
 
 	registry *prometheus.Registry
@@ -57,13 +57,13 @@ func (m *Metrics) SetConfigErrors(count int) { m.problems.Set(float64(count)) }
 
 // Handler serves the metrics, with those that are read from d at each scrape. Call it once.
 func (m *Metrics) Handler(d *daemon.Daemon) http.Handler {
-	if m.Node == nil {
-		m.Node = d.Node
-	}
 	m.registry.MustRegister(probeCollector{d}, nodeCollector{m.Node})
 	if m.kubelet != nil {
 		m.kubelet.daemon = d
 		m.registry.MustRegister(m.kubelet)
 	}
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{DisableCompression: true}) // gzip would cost more than the scrape
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{
+		DisableCompression: true,                     // gzip would cost more than the scrape
+		ErrorHandling:      promhttp.ContinueOnError, // two series that look alike must not cost all the others
+	})
 }

@@ -12,9 +12,6 @@ import (
 // maxDestinations caps the destinations that get series, fullest first.
 const maxDestinations = 20
 
-// maxConsumers does the same for consumers, heaviest first.
-const maxConsumers = 10
-
 var (
 	consumerLabels    = []string{"process", "cgroup", "pod_uid", "network_namespace", "namespace", "pod"}
 	destinationLabels = []string{"destination", "namespace", "pod"}
@@ -30,7 +27,7 @@ var (
 	portsUsed          = nodeFamilies.gauge("nolinger_destination_ports_used", "Ephemeral ports held towards each of the 20 fullest destinations.", destinationLabels...)
 	portsCapacity      = nodeFamilies.gauge("nolinger_destination_ports_capacity", "Ephemeral ports that can be held towards a destination.", destinationLabels...)
 	tableEntries       = nodeFamilies.gauge("nolinger_conntrack_entries", "Entries in the conntrack table.")
-	tableLimit         = nodeFamilies.gauge("nolinger_conntrack_entries_limit", "The most entries that the conntrack table takes.")
+	tableLimit         = nodeFamilies.gauge("nolinger_conntrack_entries_limit", "The most entries that the conntrack table takes. Absent if it has no limit.")
 	tableDrops         = nodeFamilies.counter("nolinger_conntrack_drops_total", "Packets dropped for want of a conntrack entry.")
 	tableInserts       = nodeFamilies.counter("nolinger_conntrack_new_entries_total", "Conntrack entries created. Needs eBPF and Linux 6.4.")
 	ownPorts           = nodeFamilies.gauge("nolinger_own_ports", "Source ports that nolinger's own probes hold.")
@@ -41,7 +38,7 @@ var (
 	portsLeft        = nodeFamilies.gauge("nolinger_destination_ports_exhaustion_seconds", "Time until a destination has no port left. Absent if its use levels off.", destinationLabels...)
 	tableLeft        = nodeFamilies.gauge("nolinger_conntrack_exhaustion_seconds", "Time until the conntrack table is full. Absent if its use levels off.")
 	tableStates      = nodeFamilies.gauge("nolinger_conntrack_state_entries", "Unexpired conntrack entries by TCP state or other protocol.", "state")
-	consumerConnects = nodeFamilies.counter("nolinger_consumer_connects_total", "TCP connects of each of the 10 heaviest consumers.", consumerLabels...)
+	consumerConnects = nodeFamilies.counter("nolinger_consumer_connects_total", "TCP connects of each of the 32 heaviest consumers.", consumerLabels...)
 	consumerFailures = nodeFamilies.counter("nolinger_consumer_port_allocation_failures_total", "A consumer's connects that found no free port.", consumerLabels...)
 	consumerEntries  = nodeFamilies.counter("nolinger_consumer_conntrack_new_entries_total", "Conntrack entries that a consumer's connects created.", consumerLabels...)
 	consumerPorts    = nodeFamilies.gauge("nolinger_consumer_ports_held", "Ephemeral ports that a consumer's connects hold.", consumerLabels...)
@@ -69,7 +66,10 @@ func (c nodeCollector) Collect(out chan<- prometheus.Metric) {
 		sendKnown(out, portsLeft, destination.SecondsToExhaustion, labels...)
 	}
 	sendKnown(out, tableEntries, node.Conntrack.Entries)
-	sendKnown(out, tableLimit, node.Conntrack.Max)
+	// The kernel takes zero for no limit, and a share of zero would be infinite.
+	if limit := node.Conntrack.Max; limit != nil && *limit > 0 {
+		tableLimit.send(out, float64(*limit))
+	}
 	sendKnown(out, tableDrops, node.Conntrack.Drops)
 	sendKnown(out, tableInserts, node.Conntrack.NewEntries)
 	sendKnown(out, ownPorts, node.Own.Ports)
@@ -80,7 +80,7 @@ func (c nodeCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	sendVerdictAndSight(out, &node)
 	sendProbeCosts(out, node.KubeletProbes)
-	sendConsumers(out, node.Consumers[:min(len(node.Consumers), maxConsumers)])
+	sendConsumers(out, node.Consumers)
 }
 
 func sendVerdictAndSight(out chan<- prometheus.Metric, node *conntrack.Snapshot) {
@@ -99,18 +99,12 @@ func sendVerdictAndSight(out chan<- prometheus.Metric, node *conntrack.Snapshot)
 }
 
 func sendConsumers(out chan<- prometheus.Metric, consumers []conntrack.Consumer) {
-	sent := map[[6]string]bool{}
 	for _, c := range consumers {
 		namespace, pod := splitPod(c.Pod)
-		// Two whose cgroups were not found can look alike, which would fail the scrape.
-		labels := [6]string{c.Name, c.Cgroup, cmp.Or(c.PodUID, c.Pod), strconv.FormatUint(c.Namespace, 10), namespace, pod}
-		if sent[labels] {
-			continue
-		}
-		sent[labels] = true
-		consumerConnects.send(out, float64(c.Connects), labels[:]...)
-		consumerFailures.send(out, float64(c.AllocationFailures), labels[:]...)
-		sendKnown(out, consumerEntries, c.NewEntries, labels[:]...)
-		sendKnown(out, consumerPorts, c.HeldPorts, labels[:]...)
+		labels := []string{c.Name, c.Cgroup, cmp.Or(c.PodUID, c.Pod), strconv.FormatUint(c.Namespace, 10), namespace, pod}
+		consumerConnects.send(out, float64(c.Connects), labels...)
+		consumerFailures.send(out, float64(c.AllocationFailures), labels...)
+		sendKnown(out, consumerEntries, c.NewEntries, labels...)
+		sendKnown(out, consumerPorts, c.HeldPorts, labels...)
 	}
 }

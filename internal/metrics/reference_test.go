@@ -26,8 +26,8 @@ A figure that cannot be read has no series; it is never zero. The histograms of 
 native ones for a Prometheus that asks for them. The usual %s and %s metrics are there too.
 
 A scrape stays under 15,000 series however many probes and pods there are, or under 35,000 with %s:
-at most %d probes have series of their own, failing ones first, and %d destinations and %d consumers.
-`, "`go_*`", "`process_*`", "`--kubelet-metrics`", maxNamedProbes, maxDestinations, maxConsumers)
+at most %d probes have series of their own, failing ones first, and %d destinations and 32 consumers.
+`, "`go_*`", "`process_*`", "`--kubelet-metrics`", maxNamedProbes, maxDestinations)
 	for i, all := range []families{nodeFamilies, probeFamilies, runFamilies, daemonFamilies, kubeletFamilies} {
 		page += "\n## " + []string{"The node", "Probes", "Runs", "The daemon", "With `--kubelet-metrics`"}[i]
 		page += "\n\n| name | type | labels | meaning |\n|---|---|---|---|\n"

@@ -12,7 +12,7 @@ import (
 var (
 	runFamilies families
 
-	results     = runFamilies.counter("nolinger_results_total", "Runs of all probes, before thresholds.", "protocol", "result", "reason", "blame")
+	results     = runFamilies.counter("nolinger_results_total", "Runs of all probes, before thresholds. A protocol's faults begin at zero with its first run.", "protocol", "result", "reason", "blame")
 	runDuration = runFamilies.histogram("nolinger_run_duration_seconds", "How long runs took.", "protocol")
 	scheduleLag = runFamilies.histogram("nolinger_schedule_lag_seconds", "How long after they were due runs began.")
 	skippedRuns = runFamilies.counter("nolinger_skipped_runs_total", "Runs left out because the one before had not ended.")
@@ -24,6 +24,17 @@ var latencyBuckets = prometheus.HistogramOpts{
 	NativeHistogramBucketFactor:  1.2,
 	NativeHistogramZeroThreshold: 1e-6,
 }
+
+var (
+	targetFaults = []probe.Reason{
+		probe.ReasonRefused, probe.ReasonUnreachable, probe.ReasonConnectTimeout, probe.ReasonResponseTimeout, probe.ReasonReset,
+		probe.ReasonProtocol, probe.ReasonBrokenBody, probe.ReasonHTTPStatus, probe.ReasonRedirect, probe.ReasonTLS, probe.ReasonDNS,
+		probe.ReasonGRPCStatus, probe.ReasonExitCode,
+	}
+	nodeFaults = []probe.Reason{
+		probe.ReasonPortExhaustion, probe.ReasonConntrackFull, probe.ReasonFDLimit, probe.ReasonNoBuffers, probe.ReasonProberStall, probe.ReasonInternal,
+	}
+)
 
 // runMetrics count every run. Their series follow fixed sets, not the probes.
 type runMetrics struct {
@@ -79,6 +90,7 @@ func (m *runMetrics) seriesFor(key runKey) runSeries {
 	if ok {
 		return series
 	}
+	m.startFaultsAtZero(key.protocol)
 	series = runSeries{
 		results:  m.results.WithLabelValues(string(key.protocol), string(key.outcome), string(key.reason), string(key.blame)),
 		duration: m.duration.WithLabelValues(string(key.protocol)),
@@ -87,4 +99,14 @@ func (m *runMetrics) seriesFor(key runKey) runSeries {
 	defer m.mu.Unlock()
 	m.series[key] = series
 	return series
+}
+
+// startFaultsAtZero lets rate() see the first burst of a fault, which a series that began with it would hide.
+func (m *runMetrics) startFaultsAtZero(protocol probe.Protocol) {
+	for _, reason := range targetFaults {
+		m.results.WithLabelValues(string(protocol), string(probe.Failure), string(reason), string(probe.BlameTarget))
+	}
+	for _, reason := range nodeFaults {
+		m.results.WithLabelValues(string(protocol), string(probe.Unknown), string(reason), string(probe.BlameNode))
+	}
 }

@@ -25,14 +25,18 @@ type prometheusServer struct {
 	filters *strings.Replacer
 }
 
-func startPrometheus(t testing.TB, where *testlab.Namespace, d *daemon, port int, targetLabels string, flags ...string) prometheusServer {
+func startPrometheus(t testing.TB, where *testlab.Namespace, d *daemon, port int, targetLabels []string, flags ...string) prometheusServer {
 	t.Helper()
 	dir, address := t.TempDir(), fmt.Sprintf("127.0.0.1:%d", port)
 	rules, err := os.ReadFile(chartDir + "/rules/nolinger.yaml")
 	must(t, err)
 	writeFile(t, dir, "rules.yaml", strings.Replace(string(rules), "interval: 15s", "interval: 1s", 1))
+	var targets []string
+	for _, labels := range targetLabels {
+		targets = append(targets, fmt.Sprintf("{targets: [%q], labels: {%s}}", d.address, labels))
+	}
 	config := writeFile(t, dir, "prometheus.yaml", fmt.Sprintf(`{rule_files: [rules.yaml], scrape_configs: [
-  {job_name: nolinger, scrape_interval: 1s, honor_labels: true, static_configs: [{targets: [%q], labels: {%s}}]}]}`, d.address, targetLabels))
+  {job_name: nolinger, scrape_interval: 1s, honor_labels: true, static_configs: [%s]}]}`, strings.Join(targets, ", ")))
 	flags = append(flags, "--config.file="+config, "--storage.tsdb.path="+dir+"/data", "--web.listen-address="+address)
 	where.AwaitListener(t, where.Start(t, exec.Command(testlab.NeedProgram(t, "prometheus"), flags...)), port)
 	p := prometheusServer{api: &daemon{address: address, client: d.client}}
@@ -40,7 +44,9 @@ func startPrometheus(t testing.TB, where *testlab.Namespace, d *daemon, port int
 }
 
 func (p prometheusServer) filtered(node, namespace, pod string) prometheusServer {
-	p.filters = strings.NewReplacer("$node", node, "$namespace", namespace, "$pod", pod, "$__rate_interval", "1m", "$__range", "1h")
+	// Grafana escapes the values of a variable that takes several, and those only.
+	escaped := strings.ReplaceAll(regexp.QuoteMeta(node), `\`, `\\`)
+	p.filters = strings.NewReplacer(`=~"$node"`, `=~"`+escaped+`"`, "$node", node, "$namespace", namespace, "$pod", pod, "$__rate_interval", "1m", "$__range", "1h")
 	return p
 }
 

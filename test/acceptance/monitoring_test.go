@@ -38,13 +38,15 @@ func TestDashboardsAndAlertsShowAFailingAppAndAnExhaustedNode(t *testing.T) {
 	if d.node(t).Source != "ebpf" {
 		testlab.Skip(t, "consumers and refused connects need eBPF")
 	}
-	// The first has the labels of the chart's PodMonitor. The second has none, and keeps native histograms alone.
+	// The first has the labels of the chart's PodMonitor during an upgrade, when an old pod and a new one
+	// share an address. The second has none, and keeps native histograms alone.
+	const daemonPod = "node: worker-1, namespace: monitoring, pod: nolinger-"
 	servers := map[string]prometheusServer{
-		"worker-1": startPrometheus(t, lab.Prober, d, 9090, "node: worker-1, namespace: monitoring, pod: nolinger-x"),
-		d.address:  startPrometheus(t, lab.Prober, d, 9091, "", "--enable-feature=native-histograms"),
+		"worker-1": startPrometheus(t, lab.Prober, d, 9090, []string{daemonPod + "old", daemonPod + "new"}),
+		d.address:  startPrometheus(t, lab.Prober, d, 9091, []string{""}, "--enable-feature=native-histograms"),
 	}
 	for _, p := range servers {
-		p.awaitData(t, "nolinger_port_allocation_failures_total == 0")
+		p.awaitData(t, "count(nolinger_port_allocation_failures_total == 0) == count(up)")
 	}
 	exhaustPorts(t, lab)
 	for name, p := range servers {
@@ -89,12 +91,12 @@ func wantedReadings(t *testing.T, node string, tableLimit int) map[string]readin
 	return map[string]reading{
 		"Fleet/Nodes/A":                               {"", "", 1, 1},
 		"Fleet/Critical nodes/A":                      {"", "", 1, 1},
-		"Fleet/Blamed on targets/A":                   {"", "", tiny, 2},
+		"Fleet/Blamed on targets/A":                   {"", "", tiny, 4},
 		"Fleet/Failing probes/A":                      {"", "", 1, 1},
 		"Fleet/Nodes by headroom/A":                   {"node", node, 0, 0},
 		"Fleet/Nodes by headroom/B":                   {"node", node, 0, 0},
 		"Fleet/Nodes by headroom/C":                   {"node", node, 0.5, 1 - monitoredPorts/limit},
-		"Fleet/Failures by blame/B":                   {"node", node, tiny, 2},
+		"Fleet/Failures by blame/B":                   {"node", node, tiny, 4},
 		"Fleet/Heaviest consumers/A":                  {"process", neighbour, monitoredPorts, monitoredPorts + 10},
 		"Fleet/Pods with failing probes/A":            {"pod", "web", 1, 1},
 		"Node/Verdict/A":                              {"", "", 2, 2},
@@ -109,7 +111,7 @@ func wantedReadings(t *testing.T, node string, tableLimit int) map[string]readin
 		"Probes/Failing/A":                            {"", "", 1, 1},
 		"Probes/Passing/A":                            {"", "", 2, 2},
 		"Probes/State/A":                              {"probe", failing, 0, 0},
-		"Probes/Reasons/A":                            {"reason", "http_status", tiny, 2},
+		"Probes/Reasons/A":                            {"reason", "http_status", tiny, 4},
 		"Probes/Runs that did not pass/A":             {"probe", failing, 1, 1},
 		"Probes/Latency/A":                            {"protocol", "http", tiny, 10},
 	}

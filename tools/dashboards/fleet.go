@@ -8,10 +8,10 @@ func fleet() board {
 	either := `label_replace(` + ports + `, "limit", "ports", "", "") or label_replace(` + entries + `, "limit", "conntrack", "", "")`
 	toNode := drillDown("Open this node", nodeUID, seriesNode)
 	verdicts := func(verdict string) query {
-		return query{verdict, "sum(" + of("nolinger_node_verdict", someNodes+`,verdict="`+verdict+`"`) + ")"}
+		return query{verdict, overNodes(of("nolinger_node_verdict", someNodes+`,verdict="`+verdict+`"`))}
 	}
 	return board{uid: fleetUID, title: "Fleet", description: "Is it the app or the node, and which node?", panels: []*dashboard.PanelBuilder{
-		stat("Nodes", "Daemons that answered their last scrape.", count, query{"nodes", "count(" + of("nolinger_build_info", someNodes) + ")"}),
+		stat("Nodes", "Daemons that answered their last scrape.", count, query{"nodes", overNodes(of("nolinger_build_info", someNodes))}),
 		stat("Critical nodes", "Nodes that are 90% full, or that have just refused a connect or dropped packets.", count, verdicts("critical")).Thresholds(anyIsBad),
 		stat("Warning nodes", "Nodes that are 70% full or will run out within 10 minutes, or whose data path is not read.", count, verdicts("warning")).
 			Thresholds(steps("green", from(1, "orange"))),
@@ -20,7 +20,7 @@ func fleet() board {
 		stat("Blamed on targets", "Runs that the app, or the way to it, failed.", perSecond,
 			query{"target", "sum(" + failures("target", someNodes) + ")"}).Thresholds(anyIsBad),
 		stat("Failing probes", "Probes past their failure threshold, in all namespaces.", count,
-			query{"failing", "sum(" + of("nolinger_probes", someNodes+`,state="failure"`) + ")"}).Thresholds(anyIsBad),
+			query{"failing", overNodes(of("nolinger_probes", someNodes+`,state="failure"`))}).Thresholds(anyIsBad),
 
 		table("Nodes by headroom", "The free share of the fullest destination's ports and of the conntrack table. Headroom is the lesser. Click a row to open the node.", ratio, leastFirst,
 			query{"Headroom", "1 - " + perNode("max", either)},

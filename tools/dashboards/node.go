@@ -17,12 +17,12 @@ func node() board {
 func here(metric string) string { return "max(" + of(metric, oneNode) + ")" }
 
 func nodeSummary() []*dashboard.PanelBuilder {
-	verdict := func(name string) string {
-		return "max(" + of("nolinger_node_verdict", oneNode+`,verdict="`+name+`"`) + ")"
+	verdict := func(name, code string) string {
+		return code + " * max(" + of("nolinger_node_verdict", oneNode+`,verdict="`+name+`"`) + " == 1)"
 	}
 	return []*dashboard.PanelBuilder{
 		stat("Verdict", "The daemon's own judgement. `nolinger doctor` on the node gives the findings and their fixes.", noUnit,
-			query{"verdict", verdict("warning") + " + 2 * " + verdict("critical") + " - " + verdict("unknown")},
+			query{"verdict", verdict("critical", "2") + " or " + verdict("warning", "1") + " or " + verdict("unknown", "-1") + " or " + verdict("ok", "0")},
 		).Mappings(words(map[string]dashboard.ValueMappingResult{
 			"-1": word("unknown", "purple"), "0": word("ok", "green"), "1": word("warning", "orange"), "2": word("critical", "red"),
 		})),
@@ -36,7 +36,7 @@ func nodeSummary() []*dashboard.PanelBuilder {
 			query{"target", "sum(" + failures("target", oneNode) + ")"}).Thresholds(anyIsBad).
 			DataLinks(drillDown("Open this node's probes", probesUID, "${node:queryparam}")),
 		stat("Accounting", "Where the figures come from. Without eBPF there are no consumers and no count of refused connects.", noUnit,
-			query{"eBPF", "count(" + of("nolinger_accounting_info", oneNode+`,source="ebpf"`) + ") or 0 * " + here("nolinger_accounting_info")},
+			query{"eBPF", "max(" + of("nolinger_accounting_info", oneNode+`,source="ebpf"`) + ") or 0 * " + here("nolinger_accounting_info")},
 		).Mappings(words(map[string]dashboard.ValueMappingResult{"0": word("no eBPF", "orange"), "1": word("eBPF", "green")})),
 	}
 }
@@ -67,7 +67,7 @@ func nodeLimits() []*dashboard.PanelBuilder {
 func nodeConsumers() []*dashboard.PanelBuilder {
 	const matchers, sum, legend = oneNode + "," + somePods, "sum by (process, namespace, pod, cgroup) (", "{{process}} {{namespace}} {{pod}}"
 	return []*dashboard.PanelBuilder{
-		table("Top consumers", "The ten heaviest processes: the ports that they hold now, and their refused connects since they were first seen. Needs eBPF.", count, mostFirst,
+		table("Top consumers", "The heaviest processes: the ports that they hold now, and their refused connects since they were first seen. Needs eBPF.", count, mostFirst,
 			query{"Ports held", sum + of("nolinger_consumer_ports_held", matchers) + ")"},
 			query{"Refused connects", sum + of("nolinger_consumer_port_allocation_failures_total", matchers) + ")"}),
 		plot("Connects by consumer", "How fast the heaviest processes open TCP connections. Needs eBPF.", perSecond,

@@ -18,6 +18,9 @@ func perNode(aggregation, expr string) string {
 	return named(aggregation + " by (instance, node) (" + expr + ")")
 }
 
+// overNodes adds up a gauge. While a daemon is replaced, its node has the series of both.
+func overNodes(gauge string) string { return "sum(max by (instance) (" + gauge + "))" }
+
 func of(metric, matchers string) string { return metric + "{" + matchers + "}" }
 
 func rate(metric, matchers string) string {
@@ -38,7 +41,7 @@ func tableTaken(matchers string) string {
 	return of("nolinger_conntrack_entries", matchers) + " / " + of("nolinger_conntrack_entries_limit", matchers)
 }
 
-// failures is the rate of runs with a blame, and zero before the first of them.
+// failures is the rate of runs with a blame, and zero for a daemon that has run no probe.
 func failures(blame, matchers string) string {
 	return rate("nolinger_results_total", matchers+`,blame="`+blame+`",result=~"failure|unknown"`) + " or 0 * " + of("nolinger_build_info", matchers)
 }

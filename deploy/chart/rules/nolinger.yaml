@@ -25,8 +25,11 @@ groups:
           summary: '{{ or $labels.node $labels.instance }} is running out of ports towards {{ $labels.destination }}.'
           runbook_url: https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md#nolingerportsrunningout
 
+      # increase() misses what a new daemon counted before its first scrape.
       - alert: NolingerPortsExhausted
-        expr: increase(nolinger_port_allocation_failures_total[5m]) > 0
+        expr: |
+          increase(nolinger_port_allocation_failures_total[5m]) > 0
+          or (nolinger_port_allocation_failures_total > 0 and on (job, instance) process_start_time_seconds > time() - 300)
         labels:
           severity: critical
         annotations:
@@ -54,14 +57,14 @@ groups:
           summary: 'Conntrack on {{ or $labels.node $labels.instance }} is dropping packets.'
           runbook_url: https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md#nolingerconntrackdropping
 
-      # A reason's series begins above zero, which increase() misses. So a new series counts too,
+      # A reason's series can begin above zero, which increase() misses. So a new series counts too,
       # unless it is new only because the daemon was not being scraped.
       - alert: NolingerNodeFailsProbes
         expr: |
           sum without (protocol, result) (
             increase(nolinger_results_total{blame="node"}[5m]) > 0
             or (
-              (nolinger_results_total{blame="node"} unless nolinger_results_total offset 5m)
+              (nolinger_results_total{blame="node"} > 0 unless nolinger_results_total offset 5m)
               and on (job, instance) (nolinger_build_info offset 5m or process_start_time_seconds > time() - 300)
             )
           )

@@ -246,6 +246,26 @@ tests:
         expr: *firing
         exp_samples: []
 
+  - name: and a connect that found no port before the first scrape, but no count of zero
+    interval: 15s
+    input_series:
+      - series: 'up{job="nolinger", instance="a"}'
+        values: 1x100
+      - series: 'process_start_time_seconds{job="nolinger", instance="a"}'
+        values: 0x100
+      - series: 'nolinger_port_allocation_failures_total{job="nolinger", instance="a"}'
+        values: 3x100
+      - series: 'nolinger_results_total{job="nolinger", instance="a", blame="node", reason="fd_limit", result="unknown", protocol="tcp"}'
+        values: 0x100
+    promql_expr_test:
+      - eval_time: 1m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="NolingerPortsExhausted"}', value: 1}
+      - eval_time: 6m
+        expr: *firing
+        exp_samples: []
+
   - name: an old failure does not, when scraping begins
     interval: 15s
     input_series:
