@@ -16,7 +16,10 @@ import (
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/daemon"
 	"github.com/nolinger/nolinger/internal/kube/events"
+	"github.com/nolinger/nolinger/internal/kube/explain"
 	"github.com/nolinger/nolinger/internal/kube/gate"
+	"github.com/nolinger/nolinger/internal/kube/names"
+	"github.com/nolinger/nolinger/internal/kube/pressure"
 	"github.com/nolinger/nolinger/internal/source/pods"
 )
 
@@ -83,7 +86,7 @@ func (f *kubernetesFlags) connect(logger *slog.Logger) (err error) {
 	return err
 }
 
-// start returns the node document, and whether the first list of pods has been applied.
+// start returns the node document with pods' names, and whether the first list of pods has been applied.
 func (f *kubernetesFlags) start(ctx context.Context, parts *errgroup.Group, d *daemon.Daemon, allAddresses bool, logger *slog.Logger) (node func() conntrack.Snapshot, synced func() bool) {
 	if !f.enabled {
 		return d.Node, func() bool { return true }
@@ -94,10 +97,18 @@ func (f *kubernetesFlags) start(ctx context.Context, parts *errgroup.Group, d *d
 		Choice: f.choice, AllAddresses: allAddresses, Gates: f.gates,
 	})
 	watcher.OnChange(controller.PodChanged)
-	node = startReports(ctx, parts, reportOptions{
-		client: f.client, watcher: watcher, recorder: recorder, daemon: d, node: f.node, logger: logger,
-		explain: f.explain, nodeCondition: f.nodeCondition,
-	})
+	namer := names.New(watcher)
+	watcher.OnChange(namer.PodChanged)
+	node = func() conntrack.Snapshot { return namer.Describe(d.Node()) }
+	if f.explain {
+		explainer := explain.New(d, watcher, node, recorder)
+		watcher.OnChange(explainer.PodChanged)
+		parts.Go(func() error { explainer.Run(ctx); return nil })
+	}
+	if f.nodeCondition {
+		reporter := pressure.Reporter{Client: f.client, Node: f.node, Read: node, Recorder: recorder, Logger: logger}
+		parts.Go(func() error { reporter.Run(ctx); return nil })
+	}
 	logger.Info("watching pods", "node", f.node, "server", f.client.Get().URL().Host)
 	parts.Go(func() error { recorder.Run(ctx); return nil })
 	parts.Go(func() error { controller.Run(ctx); return nil })

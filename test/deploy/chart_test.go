@@ -86,6 +86,22 @@ func (c cluster) testEveryOption(t *testing.T) {
 	}
 }
 
+// A container's port is a list's key, and its probe may have only one handler, so a merge could go wrong.
+func (c cluster) testUpgradeAndUninstall(t *testing.T) {
+	c.install(t, "aging", "--set=image.repository=registry.example/nolinger,image.tag=v1")
+	c.mustHelm(t, "upgrade", "aging", chart, "--namespace=default", "--disable-openapi-validation", "--reuse-values",
+		"--set=api.expose=true,api.port=9998,api.webConfigSecret=web,readinessGates=false")
+	daemon := c.podSpec(t, "default", "aging").Containers[0]
+	if daemon.Image != "registry.example/nolinger:v1" || len(daemon.Ports) != 1 || daemon.Ports[0].ContainerPort != 9998 || daemon.ReadinessProbe.HTTPGet != nil {
+		t.Errorf("after the upgrade: %v", &daemon)
+	}
+	c.mustHelm(t, "uninstall", "aging", "--namespace=default")
+	const kinds = "daemonsets,serviceaccounts,clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings"
+	if left := c.Kubectl(t, "", "get", kinds, "--selector=app.kubernetes.io/instance=aging", "--ignore-not-found", "--output=name"); left != "" {
+		t.Errorf("left behind:\n%s", left)
+	}
+}
+
 // The API server cannot judge a PodMonitor without the operator's definition.
 func (c cluster) testPodMonitor(t *testing.T) {
 	text := c.mustHelm(t, "template", chart, "--show-only=templates/podmonitor.yaml",

@@ -1,4 +1,4 @@
-// Package deploy tests the chart and the manifests against a real API server.
+// Package deploy tests the chart, the manifests and the daemon's requests against a real API server.
 package deploy
 
 import (
@@ -38,6 +38,9 @@ func TestDeploy(t *testing.T) {
 	t.Run("prometheus rule", c.testPrometheusRule)
 	t.Run("permissions", c.testPermissions)
 	t.Run("policy", c.testPolicy)
+	t.Run("upgrade and uninstall", c.testUpgradeAndUninstall)
+	t.Run("watch", c.testWatch)
+	t.Run("events", c.testEvents)
 }
 
 func (c cluster) helm(args ...string) (string, error) {

@@ -19,6 +19,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/nolinger/nolinger/internal/printable"
+	"github.com/nolinger/nolinger/internal/source/pods"
 )
 
 const (
@@ -31,6 +32,8 @@ const (
 
 	maxWaiting    = 256
 	maxRemembered = 1024
+	// lifetime is how long an API server keeps an Event by default.
+	lifetime = time.Hour
 
 	attempts     = 6
 	firstRetry   = time.Second
@@ -46,7 +49,7 @@ type Recorder struct {
 	aboutNode, aboutPods chan *corev1.Event
 
 	mu       sync.Mutex
-	written  *lru.Cache // names of pods' Events
+	written  *lru.Cache // a time for the name of each pod's Event
 	budgets  *lru.Cache // a limiter for each pod UID
 	lastNode string
 }
@@ -63,15 +66,18 @@ func NewRecorder(client *rest.RESTClient, node string, logger *slog.Logger) *Rec
 	}
 }
 
-// Pod queues an Event, unless the pod has had the same one or too many. It never blocks.
+// Pod queues an Event, unless the pod still has the same one, or has had too many. It never blocks.
 func (r *Recorder) Pod(pod *corev1.Pod, eventType, reason, message string) {
-	about := corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
+	// kubectl describe finds a static pod's Events only by the kubelet's UID.
+	about := corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pods.KubeletUID(pod)}
 	// The name follows from the text, so a restarted daemon does not repeat it either.
 	event := r.newEvent(about, eventType, reason, message, "")
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if _, repeat := r.written.Get(event.Name); !repeat && r.budget(pod.UID).TryAccept() && offer(r.aboutPods, event) {
-		r.written.Add(event.Name, nil)
+	known, _ := r.written.Get(event.Name)
+	last, _ := known.(time.Time)
+	if time.Since(last) >= lifetime && r.budget(pod.UID).TryAccept() && offer(r.aboutPods, event) {
+		r.written.Add(event.Name, time.Now())
 	}
 }
 

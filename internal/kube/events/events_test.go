@@ -15,6 +15,18 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
+func TestAnEventThatHasExpiredIsWrittenAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := NewRecorder(nil, "a", slog.New(slog.DiscardHandler))
+		for _, want := range []int{1, 1, 2} {
+			if r.Pod(&corev1.Pod{}, "Warning", "Test", "text"); len(r.aboutPods) != want {
+				t.Errorf("%d Events, want %d", len(r.aboutPods), want)
+			}
+			time.Sleep(31 * time.Minute)
+		}
+	})
+}
+
 func TestWritesAreFew(t *testing.T) {
 	warn := func(r *Recorder, pod, message int) {
 		r.Pod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "web", UID: types.UID(strconv.Itoa(pod))}}, "Warning", "Test", strconv.Itoa(message))

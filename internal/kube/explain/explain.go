@@ -22,10 +22,14 @@ import (
 )
 
 const (
+	reasonExplained = "ProbeFailureExplained"
+
 	workers    = 4
 	maxWaiting = 256
 	// rest is the least time between two runs of one probe.
 	rest = time.Minute
+	// maxRuns is one pod's in that time. It is under workers, so a pod that hangs leaves one free.
+	maxRuns = 3
 	// maxTimeout keeps one pod's spec from holding a worker for long.
 	maxTimeout = 10 * time.Second
 )
@@ -37,7 +41,14 @@ type Explainer struct {
 	node     func() conntrack.Snapshot
 	recorder *events.Recorder
 	waiting  chan failure
-	lastRun  *lru.Cache // a time for each pod, container and kind
+	recent   *lru.Cache // a []run for each pod UID
+}
+
+// A run is one of a pod's probes, as it was queued.
+type run struct {
+	container string
+	kind      probe.Kind
+	at        time.Time
 }
 
 // New returns an explainer. node gives the node document with pods' names.
@@ -48,14 +59,16 @@ func New(d *daemon.Daemon, watcher *pods.Watcher, node func() conntrack.Snapshot
 // PodChanged takes each change of a pod, from one goroutine. It never blocks.
 func (e *Explainer) PodChanged(old, current *corev1.Pod) {
 	for _, f := range failures(old, current, time.Now()) {
-		key := [3]string{string(f.pod.UID), f.container, string(f.kind)}
-		known, _ := e.lastRun.Get(key)
-		if last, ok := known.(time.Time); ok && time.Since(last) < rest {
+		known, _ := e.recent.Get(f.pod.UID)
+		runs, _ := known.([]run)
+		runs = slices.DeleteFunc(slices.Clone(runs), func(r run) bool { return time.Since(r.at) >= rest })
+		repeat := slices.ContainsFunc(runs, func(r run) bool { return r.container == f.container && r.kind == f.kind })
+		if repeat || len(runs) == maxRuns || f.spec() == nil {
 			continue
 		}
 		select {
 		case e.waiting <- f:
-			e.lastRun.Add(key, time.Now())
+			e.recent.Add(f.pod.UID, append(runs, run{f.container, f.kind, time.Now()}))
 		default: // more than the recorder would write
 		}
 	}
@@ -85,8 +98,7 @@ func (e *Explainer) explain(ctx context.Context, f *failure) {
 		return
 	}
 	spec := f.spec()
-	// A command needs no port or entry of the node's.
-	if spec == nil || spec.Protocol == probe.Exec {
+	if spec == nil {
 		return
 	}
 	passed, opinion := e.check(ctx, f, *spec)
@@ -95,17 +107,18 @@ func (e *Explainer) explain(ctx context.Context, f *failure) {
 	message := strings.Join(slices.DeleteFunc([]string{f.String(), short, opinion}, func(s string) bool { return s == "" }), " ")
 	switch {
 	case short != "":
-		e.recorder.Pod(f.pod, corev1.EventTypeWarning, "ProbeFailureExplained", message)
+		e.recorder.Pod(f.pod, corev1.EventTypeWarning, reasonExplained, message)
 	case passed && (!f.restart() || f.signalled()):
-		e.recorder.Pod(f.pod, corev1.EventTypeNormal, "ProbeFailureExplained", message)
+		e.recorder.Pod(f.pod, corev1.EventTypeNormal, reasonExplained, message)
 	}
 }
 
 // spec finds the probe that may have failed, or nil if the container has none.
+// A command counts as none, as it needs no port or entry of the node's.
 func (f *failure) spec() *probe.Spec {
 	specs, _ := pods.OwnSpecs(f.pod, false) // a probe that cannot be read has nothing to explain
 	for i := range specs {
-		if specs[i].Container.Name == f.container && specs[i].Kind == f.kind {
+		if specs[i].Container.Name == f.container && specs[i].Kind == f.kind && specs[i].Protocol != probe.Exec {
 			return &specs[i]
 		}
 	}

@@ -27,7 +27,7 @@ func statuses(pod *corev1.Pod) []corev1.ContainerStatus {
 
 // failures compares two versions of a pod, so what happened before the first is never one.
 func failures(old, current *corev1.Pod, now time.Time) (found []failure) {
-	if old == nil || current == nil || old.UID != current.UID || current.DeletionTimestamp != nil {
+	if old == nil || current == nil || current.DeletionTimestamp != nil {
 		return nil
 	}
 	before := statuses(old)

@@ -11,7 +11,7 @@ import (
 	"github.com/nolinger/nolinger/probe"
 )
 
-const conditionType corev1.PodConditionType = "nolinger.io/ready"
+const conditionType = pods.ReadyCondition
 
 // The reasons of the condition.
 const (
@@ -77,7 +77,7 @@ func (t *tracked) next(states map[string]probe.Outcome) *corev1.PodCondition {
 	return want
 }
 
-// staysClosed keeps a typo in the annotation, and then a restart of the daemon, from passing a pod that was failing.
+// staysClosed keeps a pod that was failing from passing because its probes no longer run.
 func (t *tracked) staysClosed() bool {
 	_, annotated := t.pod.Annotations[pods.ProbesAnnotation]
 	return annotated && len(t.declared) == 0 && t.condition != nil && t.condition.Reason == reasonNotPassed

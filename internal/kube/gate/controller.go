@@ -3,9 +3,11 @@
 package gate
 
 import (
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -17,6 +19,9 @@ import (
 	"github.com/nolinger/nolinger/internal/source/pods"
 	"github.com/nolinger/nolinger/probe"
 )
+
+// offerPeriod is how often probes that the daemon refused are offered again.
+const offerPeriod = 10 * time.Second
 
 // A Recorder writes Events, and never blocks.
 type Recorder interface {
@@ -46,7 +51,7 @@ type Controller struct {
 	pods map[types.UID]*tracked
 }
 
-// tracked is a pod that has not finished.
+// tracked is a pod of the node.
 type tracked struct {
 	pod *corev1.Pod
 	// declared are the probes from annotation, which is the last valid one.
@@ -54,6 +59,8 @@ type tracked struct {
 	annotation string
 	// warned is the last message of each reason.
 	warned map[string]string
+	// retrying tells that the daemon refused the probes, and that a timer will offer them again.
+	retrying bool
 
 	// condition is nil if the pod has none. It is as of version, which our own write may put ahead of the watch.
 	condition *corev1.PodCondition
@@ -74,19 +81,12 @@ func New(options Options) *Controller {
 func (c *Controller) PodChanged(old, current *corev1.Pod) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch {
-	case current == nil:
-		c.forget(old)
-	case pods.Finished(current):
-		c.forget(current)
-	default:
+	if current != nil {
 		c.follow(current)
+		return
 	}
-}
-
-func (c *Controller) forget(pod *corev1.Pod) {
-	delete(c.pods, pod.UID)
-	c.apply(pod, nil)
+	delete(c.pods, old.UID)
+	c.withdraw(old)
 }
 
 func (c *Controller) follow(pod *corev1.Pod) {
@@ -105,7 +105,7 @@ func (c *Controller) follow(pod *corev1.Pod) {
 		c.warn(t, reasonNoBackstop, t.missingBackstop())
 	}
 	c.warn(t, reasonInvalid, summarize(faults))
-	c.apply(pod, slices.Concat(specs, t.declared))
+	c.apply(t, slices.Concat(specs, t.declared))
 	if c.Gates && gated(pod) {
 		c.queue.Add(pod.UID)
 	}
@@ -122,11 +122,43 @@ func (c *Controller) ownSpecs(pod *corev1.Pod) (specs []probe.Spec, faults []err
 	return specs, faults
 }
 
-func (c *Controller) apply(pod *corev1.Pod, specs []probe.Spec) {
-	if err := c.Daemon.Apply("pod/"+string(pod.UID), specs); err != nil {
-		c.Logger.Error("some probes were left out", "pod", name(pod), "error", err)
+// apply runs all of a pod's probes or none. What a refusal leaves running would no
+// longer follow the pod's address and containers.
+func (c *Controller) apply(t *tracked, specs []probe.Spec) {
+	err := c.Daemon.Apply(source(t.pod), specs)
+	if err == nil {
+		c.warn(t, reasonLeftOut, "")
+		return
+	}
+	c.withdraw(t.pod)
+	t.declared = nil
+	if t.warned[reasonLeftOut] == "" { // once, though the error's figures change
+		err = fmt.Errorf("none of the pod's probes run, and they are tried again every %v: %w", offerPeriod, err)
+		if c.Gates {
+			err = t.withoutProbes(err)
+		}
+		c.warn(t, reasonLeftOut, err.Error())
+	}
+	if !t.retrying {
+		t.retrying = true
+		time.AfterFunc(offerPeriod, func() { c.offerAgain(t) })
 	}
 }
+
+func (c *Controller) offerAgain(t *tracked) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	t.retrying = false
+	if c.pods[t.pod.UID] == t && !c.queue.ShuttingDown() {
+		c.follow(t.pod)
+	}
+}
+
+func (c *Controller) withdraw(pod *corev1.Pod) {
+	_ = c.Daemon.Apply(source(pod), nil) // An empty list has nothing to refuse.
+}
+
+func source(pod *corev1.Pod) string { return "pod/" + string(pod.UID) }
 
 func (c *Controller) warn(t *tracked, reason, message string) {
 	if t.warned[reason] == message {

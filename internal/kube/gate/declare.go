@@ -14,6 +14,7 @@ import (
 const (
 	reasonInvalid    = "InvalidProbes"
 	reasonNoBackstop = "NoBackstopProbe"
+	reasonLeftOut    = "ProbesLeftOut"
 )
 
 const heldOpen = "The readiness gate " + string(conditionType) + " is held open, so only the kubelet's probes decide whether the pod is Ready"
@@ -35,8 +36,13 @@ func (t *tracked) declare() error {
 			return fmt.Errorf("%w. The last valid probes keep running", err)
 		}
 	}
+	return t.withoutProbes(err)
+}
+
+// withoutProbes adds to err what becomes of the gate while no declared probe runs.
+func (t *tracked) withoutProbes(err error) error {
 	if t.staysClosed() {
-		return fmt.Errorf("%w. The readiness gate stays closed until the annotation is mended or removed", err)
+		return fmt.Errorf("%w. The readiness gate stays closed until the probes run or the annotation is removed", err)
 	}
 	if gated(t.pod) {
 		return fmt.Errorf("%w. %s", err, heldOpen)

@@ -11,20 +11,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/source/pods"
 )
 
-// maxDeparted is how many deleted pods are still named, as their sockets and incidents outlive them.
+// maxDeparted is how many deleted or finished pods are still named, as their sockets and incidents outlive them.
 const maxDeparted = 256
-
-// Pods is the node's pods.
-type Pods interface {
-	Pods() []*corev1.Pod
-	ByAddress(netip.Addr) *corev1.Pod
-}
 
 // A Namer is safe for concurrent use.
 type Namer struct {
-	pods Pods
+	pods *pods.Watcher
 
 	mu       sync.Mutex
 	departed [maxDeparted]struct{ uid, name string }
@@ -32,31 +27,23 @@ type Namer struct {
 }
 
 // New returns a namer, which must be told of changes with [Namer.PodChanged].
-func New(pods Pods) *Namer { return &Namer{pods: pods} }
+func New(watcher *pods.Watcher) *Namer { return &Namer{pods: watcher} }
 
 // PodChanged remembers the name of a deleted pod.
 func (n *Namer) PodChanged(old, current *corev1.Pod) {
-	if old == nil || current != nil && current.UID == old.UID {
+	if current != nil {
 		return
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.departed[n.next].uid, n.departed[n.next].name = cgroupUID(old), nameOf(old)
+	n.departed[n.next].uid, n.departed[n.next].name = string(pods.KubeletUID(old)), nameOf(old)
 	n.next = (n.next + 1) % maxDeparted
 }
 
 func nameOf(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
 
-// cgroupUID is the UID that the kubelet knows, which for a static pod is not its mirror's.
-func cgroupUID(pod *corev1.Pod) string {
-	if hash := pod.Annotations[corev1.MirrorPodAnnotationKey]; len(hash) == 32 {
-		return hash
-	}
-	return string(pod.UID)
-}
-
-func (n *Namer) byUID(pods []*corev1.Pod) map[string]string {
-	names := make(map[string]string, len(pods))
+func (n *Namer) byUID(present []*corev1.Pod) map[string]string {
+	names := make(map[string]string, len(present))
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, pod := range n.departed {
@@ -64,15 +51,14 @@ func (n *Namer) byUID(pods []*corev1.Pod) map[string]string {
 			names[pod.uid] = pod.name
 		}
 	}
-	for _, pod := range pods {
-		names[cgroupUID(pod)] = nameOf(pod)
+	for _, pod := range present {
+		names[string(pods.KubeletUID(pod))] = nameOf(pod)
 	}
 	return names
 }
 
-// at names no hostNetwork pod, whose address is the node's.
 func (n *Namer) at(address netip.AddrPort) string {
-	if pod := n.pods.ByAddress(address.Addr().Unmap()); pod != nil && !pod.Spec.HostNetwork {
+	if pod := n.pods.ByAddress(address.Addr()); pod != nil {
 		return nameOf(pod)
 	}
 	return ""
@@ -80,8 +66,8 @@ func (n *Namer) at(address netip.AddrPort) string {
 
 // Describe fills node in, and returns it.
 func (n *Namer) Describe(node conntrack.Snapshot) conntrack.Snapshot {
-	pods := n.pods.Pods()
-	node.PodNames, node.KubeletProbes = n.byUID(pods), probeCosts(pods)
+	present := n.pods.Pods()
+	node.PodNames, node.KubeletProbes = n.byUID(present), probeCosts(present)
 	for i := range node.Ports.Destinations {
 		node.Ports.Destinations[i].Pod = n.at(node.Ports.Destinations[i].Address)
 	}

@@ -23,6 +23,8 @@ const (
 	period         = 5 * time.Second
 	longestRetry   = 2 * time.Minute
 	requestTimeout = 10 * time.Second
+	// refetch bounds how long the condition is missing from a Node that was registered anew.
+	refetch = 10 * time.Minute
 )
 
 // A Reporter keeps one node's condition.
@@ -34,9 +36,9 @@ type Reporter struct {
 	Logger   *slog.Logger
 
 	judge judge
-	// stored is the status that the API server holds, once fetched is true.
+	// stored is the status that the API server held when it was last fetched or written.
 	stored  corev1.ConditionStatus
-	fetched bool
+	fetched time.Time
 	// announced tells that the last Event, of this daemon or the one before, was of pressure.
 	announced bool
 }
@@ -59,7 +61,7 @@ func (r *Reporter) Run(ctx context.Context) {
 }
 
 func (r *Reporter) report(ctx context.Context) error {
-	if !r.fetched {
+	if time.Since(r.fetched) >= refetch {
 		if err := r.fetch(ctx); err != nil {
 			return err
 		}
@@ -83,13 +85,20 @@ func (r *Reporter) fetch(ctx context.Context) error {
 	var node corev1.Node
 	// Version 0 lets the API server answer from its cache.
 	err := r.Client.Get().Resource("nodes").Name(r.Node).Param("resourceVersion", "0").Timeout(requestTimeout).Do(ctx).Into(&node)
+	if err != nil {
+		return err
+	}
+	r.stored = ""
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == conditionType {
-			r.stored, r.announced = condition.Status, condition.Status == corev1.ConditionTrue
+			r.stored = condition.Status
 		}
 	}
-	r.fetched = err == nil
-	return err
+	if r.fetched.IsZero() {
+		r.announced = r.stored == corev1.ConditionTrue
+	}
+	r.fetched = time.Now()
+	return nil
 }
 
 func (r *Reporter) announce(now reading) {

@@ -26,6 +26,9 @@ func DeclaredSpecs(pod *corev1.Pod, text string) (specs []probe.Spec, err error)
 	if pod.Spec.HostNetwork {
 		return nil, fmt.Errorf("%s: %w", ProbesAnnotation, errHostNetwork)
 	}
+	if tooLarge(pod) {
+		return nil, errTooLarge
+	}
 	rate := 0.0
 	err = eachItem(text, func(item document.Field) error {
 		spec, err := declare(pod, item)

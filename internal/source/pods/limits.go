@@ -21,14 +21,29 @@ const (
 	maxTimeout = 30 * time.Second
 	// maxRate is in runs a second. It holds for a pod's own probes, and again for those it declares.
 	maxRate = 50
+	// maxOwnProbes counts those that are only listed too.
+	maxOwnProbes = 64
+	// maxContainers and maxPodSize are of a trimmed pod. The API server takes pods of over a megabyte.
+	maxContainers = 100
+	maxPodSize    = 64 << 10
 )
+
+var errTooLarge = fmt.Errorf("the pod is not probed: it has over %d containers, or over %d KiB of labels, ports, probes and status",
+	maxContainers, maxPodSize>>10)
 
 func runsPerSecond(spec *probe.Spec) float64 { return float64(time.Second) / float64(spec.Period) }
 
 // ChosenSpecs is [OwnSpecs] for probes that are to run steadily: those beyond the
-// pod's budget are inactive too. Each that is refused has an error.
+// pod's rate are inactive too, and those beyond its count left out. What is refused has an error.
 func ChosenSpecs(pod *corev1.Pod, allAddresses bool) ([]probe.Spec, []error) {
+	if tooLarge(pod) {
+		return nil, []error{errTooLarge}
+	}
 	specs, faults := OwnSpecs(pod, allAddresses)
+	if len(specs) > maxOwnProbes {
+		faults = append(faults, fmt.Errorf("%d probes, and a pod's limit is %d: %s and those after it are not run", len(specs), maxOwnProbes, specs[maxOwnProbes].Name))
+		specs = specs[:maxOwnProbes]
+	}
 	rate := 0.0
 	for i := range specs {
 		spec := &specs[i]

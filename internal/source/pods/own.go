@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nolinger/nolinger/internal/source/manifest"
 	"github.com/nolinger/nolinger/probe"
@@ -19,6 +20,8 @@ const (
 	ProbeAnnotation = "nolinger.io/probe"
 	// ProbesAnnotation declares readiness probes.
 	ProbesAnnotation = "nolinger.io/probes"
+	// ReadyCondition is the readiness gate that follows them.
+	ReadyCondition corev1.PodConditionType = "nolinger.io/ready"
 )
 
 // Reasons for a probe to be inactive that are the fault of its author.
@@ -70,7 +73,7 @@ func confine(spec *probe.Spec, pod *corev1.Pod) {
 	if spec.Status == nil {
 		spec.Status = new(probe.ContainerStatus) // no container has been reported yet
 	}
-	if spec.Protocol == probe.Exec || Finished(pod) {
+	if spec.Protocol == probe.Exec {
 		return // inactive already
 	}
 	if pod.Spec.HostNetwork && strings.EqualFold(spec.Host, "localhost") {
@@ -109,7 +112,12 @@ func addresses(pod *corev1.Pod) (found []netip.Addr) {
 	return found
 }
 
-// Finished reports that a pod will never run again. Its address may be another's by now.
-func Finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+// KubeletUID is the UID in a pod's cgroup path and in the kubelet's Events about it.
+// For a static pod it is not that of the mirror that the API server holds.
+func KubeletUID(pod *corev1.Pod) types.UID {
+	// Anyone can write the annotation, but a hash's length keeps it from being an ordinary pod's UID.
+	if hash := pod.Annotations[corev1.MirrorPodAnnotationKey]; len(hash) == 32 {
+		return types.UID(hash)
+	}
+	return pod.UID
 }

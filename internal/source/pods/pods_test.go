@@ -1,6 +1,7 @@
 package pods
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -144,6 +145,49 @@ func TestOwnProbesHaveABudget(t *testing.T) {
 	specs, faults := ChosenSpecs(pod, false)
 	if active := slices.DeleteFunc(specs, func(s probe.Spec) bool { return s.Inactive != "" }); len(active) != 50 || len(faults) != 2 {
 		t.Errorf("%d active, with faults %v", len(active), faults)
+	}
+}
+
+func TestOwnProbesAreLimitedInNumber(t *testing.T) {
+	pod := runningPod("")
+	pod.Spec.Containers[0].ReadinessProbe.PeriodSeconds = 3600
+	pod.Spec.Containers = slices.Repeat(pod.Spec.Containers, 40)
+	if specs, faults := ChosenSpecs(pod, true); len(specs) != 64 || len(faults) != 1 || !strings.Contains(faults[0].Error(), "80 probes") {
+		t.Errorf("%d probes, with faults %v", len(specs), faults)
+	}
+}
+
+func TestAHugePodIsNotKept(t *testing.T) {
+	bulk := strings.Repeat("x", 1<<20)
+	for name, c := range map[string]struct {
+		grow   func(*corev1.Pod)
+		probed bool
+	}{
+		"containers": {func(p *corev1.Pod) { p.Spec.InitContainers = make([]corev1.Container, 100) }, false},
+		"labels":     {func(p *corev1.Pod) { p.Labels["a"] = bulk }, false},
+		"a probe":    {func(p *corev1.Pod) { p.Spec.Containers[0].ReadinessProbe.TCPSocket.Host = bulk }, false},
+		"ports":      {func(p *corev1.Pod) { p.Spec.Containers[0].Ports = make([]corev1.ContainerPort, 60_000) }, false},
+		"arguments":  {func(p *corev1.Pod) { p.Spec.Containers[0].Args = []string{bulk} }, true},
+		"conditions": {func(p *corev1.Pod) { p.Status.Conditions = []corev1.PodCondition{{Message: bulk}} }, true},
+		"gates": {func(p *corev1.Pod) {
+			p.Spec.ReadinessGates = slices.Repeat(p.Spec.ReadinessGates, 50_000)
+		}, true},
+		"last words": {func(p *corev1.Pod) {
+			p.Status.ContainerStatuses[0].LastTerminationState.Terminated = &corev1.ContainerStateTerminated{Message: bulk}
+		}, true},
+	} {
+		pod := runningPod("")
+		pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: ReadyCondition}}
+		c.grow(pod)
+		pod = trim(trim(pod))
+		if pod.Size() > 1024 || len(pod.Spec.ReadinessGates) != 1 || pod.Status.PodIP == "" {
+			t.Errorf("%s: kept %d bytes: %.500v", name, pod.Size(), pod)
+		}
+		_, faults := ChosenSpecs(pod, false)
+		_, err := DeclaredSpecs(pod, "[{grpc: {port: 1}}]")
+		if errors.Is(err, errTooLarge) == c.probed || errors.Is(errors.Join(faults...), errTooLarge) == c.probed {
+			t.Errorf("%s: errors %v and %v", name, faults, err)
+		}
 	}
 }
 

@@ -1,31 +1,57 @@
 package pods
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nolinger/nolinger/internal/istio"
 )
 
+// tooLargeMark is the status reason of a pod whose containers and labels were not kept.
+const tooLargeMark = "TooLargeForNolinger"
+
+func tooLarge(pod *corev1.Pod) bool { return pod.Status.Reason == tooLargeMark }
+
 // trim copies what nolinger reads of a pod. The environment is left out, as it may hold
-// secrets, but for a sidecar's list of the original probes.
+// secrets, but for a sidecar's list of the original probes. client-go may trim a pod twice.
 func trim(pod *corev1.Pod) *corev1.Pod {
-	return &corev1.Pod{
+	bare := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion,
 			CreationTimestamp: pod.CreationTimestamp, DeletionTimestamp: pod.DeletionTimestamp,
-			Labels: pod.Labels, Annotations: trimAnnotations(pod.Annotations),
+			Annotations: trimAnnotations(pod.Annotations),
 		},
-		Spec: corev1.PodSpec{
-			NodeName: pod.Spec.NodeName, HostNetwork: pod.Spec.HostNetwork, ReadinessGates: pod.Spec.ReadinessGates,
-			InitContainers: trimContainers(pod.Spec.InitContainers), Containers: trimContainers(pod.Spec.Containers),
-		},
+		Spec: corev1.PodSpec{HostNetwork: pod.Spec.HostNetwork},
 		Status: corev1.PodStatus{
-			Phase: pod.Status.Phase, PodIP: pod.Status.PodIP, PodIPs: pod.Status.PodIPs, Conditions: pod.Status.Conditions,
-			InitContainerStatuses: trimStatuses(pod.Status.InitContainerStatuses),
-			ContainerStatuses:     trimStatuses(pod.Status.ContainerStatuses),
+			Phase: pod.Status.Phase, PodIP: pod.Status.PodIP, PodIPs: pod.Status.PodIPs, Conditions: trimConditions(pod.Status.Conditions),
 		},
 	}
+	if gate := (corev1.PodReadinessGate{ConditionType: ReadyCondition}); slices.Contains(pod.Spec.ReadinessGates, gate) {
+		bare.Spec.ReadinessGates = []corev1.PodReadinessGate{gate}
+	}
+	if !tooLarge(pod) && len(pod.Spec.InitContainers)+len(pod.Spec.Containers) <= maxContainers {
+		kept := *bare
+		kept.Labels = pod.Labels
+		kept.Spec.InitContainers, kept.Spec.Containers = trimContainers(pod.Spec.InitContainers), trimContainers(pod.Spec.Containers)
+		kept.Status.InitContainerStatuses = trimStatuses(pod.Status.InitContainerStatuses)
+		kept.Status.ContainerStatuses = trimStatuses(pod.Status.ContainerStatuses)
+		if kept.Size() <= maxPodSize {
+			return &kept
+		}
+	}
+	bare.Status.Reason = tooLargeMark
+	return bare
+}
+
+func trimConditions(all []corev1.PodCondition) (kept []corev1.PodCondition) {
+	for _, c := range all {
+		if c.Type == ReadyCondition || c.Type == corev1.PodReadyToStartContainers {
+			kept = append(kept, c)
+		}
+	}
+	return kept
 }
 
 func trimAnnotations(all map[string]string) (kept map[string]string) {
@@ -66,7 +92,11 @@ func trimStatuses(all []corev1.ContainerStatus) []corev1.ContainerStatus {
 	for i, s := range all {
 		kept[i] = corev1.ContainerStatus{
 			Name: s.Name, ContainerID: s.ContainerID, Ready: s.Ready, Started: s.Started, RestartCount: s.RestartCount,
-			State: s.State, LastTerminationState: s.LastTerminationState,
+			State: corev1.ContainerState{Running: s.State.Running},
+		}
+		// Its message is the container's own, of up to 4 KiB.
+		if ended := s.LastTerminationState.Terminated; ended != nil {
+			kept[i].LastTerminationState.Terminated = &corev1.ContainerStateTerminated{ExitCode: ended.ExitCode, Reason: ended.Reason, FinishedAt: ended.FinishedAt}
 		}
 	}
 	return kept

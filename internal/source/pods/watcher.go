@@ -11,9 +11,10 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-const byUID, byStaticUID, byAddress = "uid", "static", "address"
+const byUID, byAddress = "uid", "address"
 
 // A Watcher holds trimmed copies of one node's pods. They are shared, and must not be changed.
+// A pod that finishes counts as deleted: its address may be another's, and such pods pile up.
 type Watcher struct {
 	store      cache.Indexer
 	controller cache.Controller
@@ -23,8 +24,13 @@ type Watcher struct {
 // NewWatcher returns a watcher that is empty until it runs.
 func NewWatcher(client *rest.RESTClient, node string) *Watcher {
 	w := new(Watcher)
+	selector := fields.AndSelectors(
+		fields.OneTermEqualSelector("spec.nodeName", node),
+		fields.OneTermNotEqualSelector("status.phase", string(corev1.PodSucceeded)),
+		fields.OneTermNotEqualSelector("status.phase", string(corev1.PodFailed)),
+	)
 	store, controller := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(client, "pods", metav1.NamespaceAll, fields.OneTermEqualSelector("spec.nodeName", node)),
+		ListerWatcher: cache.NewListWatchFromClient(client, "pods", metav1.NamespaceAll, selector),
 		ObjectType:    &corev1.Pod{},
 		Handler: cache.ResourceEventHandlerFuncs{
 			AddFunc:    func(object any) { w.changed(nil, asPod(object)) },
@@ -32,9 +38,8 @@ func NewWatcher(client *rest.RESTClient, node string) *Watcher {
 			DeleteFunc: func(object any) { w.changed(asPod(object), nil) },
 		},
 		Indexers: cache.Indexers{
-			byUID:       index(func(pod *corev1.Pod) []string { return []string{string(pod.UID)} }),
-			byStaticUID: index(staticUID),
-			byAddress:   index(exclusiveAddresses),
+			byUID:     index(func(pod *corev1.Pod) []string { return []string{string(pod.UID)} }),
+			byAddress: index(exclusiveAddresses),
 		},
 		Transform: func(object any) (any, error) {
 			if pod, ok := object.(*corev1.Pod); ok {
@@ -59,16 +64,8 @@ func index(keys func(*corev1.Pod) []string) cache.IndexFunc {
 	return func(object any) ([]string, error) { return keys(asPod(object)), nil }
 }
 
-// staticUID is the UID under which the kubelet runs the static pod that pod mirrors.
-func staticUID(pod *corev1.Pod) []string {
-	if uid := pod.Annotations[corev1.MirrorPodAnnotationKey]; uid != "" {
-		return []string{uid}
-	}
-	return nil
-}
-
 func exclusiveAddresses(pod *corev1.Pod) (keys []string) {
-	if pod.Spec.HostNetwork || Finished(pod) {
+	if pod.Spec.HostNetwork {
 		return nil
 	}
 	for _, address := range addresses(pod) {
@@ -113,13 +110,8 @@ func (w *Watcher) Pods() []*corev1.Pod {
 	return pods
 }
 
-// ByUID returns a pod or nil. A mirror pod is also found by its static pod's UID, which is the one in cgroup paths.
-func (w *Watcher) ByUID(uid string) *corev1.Pod {
-	if pod := w.newest(byUID, uid); pod != nil {
-		return pod
-	}
-	return w.newest(byStaticUID, uid)
-}
+// ByUID returns a pod or nil.
+func (w *Watcher) ByUID(uid string) *corev1.Pod { return w.newest(byUID, uid) }
 
 // ByAddress returns the pod that holds an address, or nil. The node's own addresses belong to no pod.
 func (w *Watcher) ByAddress(address netip.Addr) *corev1.Pod {
