@@ -39,8 +39,8 @@ type exchange struct {
 	heapIndex int
 }
 
-// Start begins an exchange. It must be called on the loop's goroutine, and may
-// call the handler's Done before it returns.
+// Start begins an exchange. It must be called on the loop's goroutine: from the
+// tick, a handler or a posted function. It may call the handler's Done before it returns.
 func (l *Loop) Start(plan Plan) { l.start(l.newExchange(plan)) }
 
 func (l *Loop) newExchange(plan Plan) *exchange {
@@ -103,7 +103,7 @@ func (l *Loop) launch(x *exchange, hedge bool, now time.Time) (*rawSocket, error
 			return s, nil
 		case errors.Is(err, unix.EADDRINUSE) && ports != nil:
 			ports.release(port, endListener, now)
-		case !errors.Is(err, unix.EADDRNOTAVAIL) && !errors.Is(err, unix.EADDRINUSE), !hasSourceAddress(x.Destination):
+		case !tupleIsTaken(err, x.Destination):
 			ports.release(port, endClean, now)
 			return nil, err
 		case ports == nil:
@@ -115,10 +115,11 @@ func (l *Loop) launch(x *exchange, hedge bool, now time.Time) (*rawSocket, error
 }
 
 func (l *Loop) connectFrom(port lease, x *exchange) (*rawSocket, error) {
-	s, err := l.pool.get(poolKey{port.port, x.Destination.Addr().Is6(), x.Destination.Addr().Zone()})
+	s, err := l.pool.get(poolKey{port.port, x.Destination.Addr().Is6()})
 	if err != nil {
 		return nil, err
 	}
+	s.tied = x.Destination.Addr().Zone() != ""
 	// The handshake's last ACK then rides on the request or the FIN, or is never
 	// sent. A handed-over connection may wait for the peer to speak, so it needs its own.
 	if !x.keepOpen || x.Close == Silent {

@@ -13,7 +13,8 @@ import (
 // noDeadline stands in where a caller sets none. The kernel gives up long before.
 const noDeadline = 24 * time.Hour
 
-// A Dialer owns a block of source ports. It is safe for concurrent use.
+// A Dialer owns a block of source ports. Make one with [NewDialer]. It is safe
+// for concurrent use.
 type Dialer struct {
 	ports    *portTable // nil if the kernel picks
 	synPorts *portTable // the same table, unless the kernel picks
@@ -62,7 +63,8 @@ func NewDialer(options Options) (*Dialer, error) {
 }
 
 // Close ends the dials in progress and frees the dialer. Later dials fail with
-// [net.ErrClosed]; a second Close does nothing.
+// [net.ErrClosed]; a second Close does nothing. It neither closes connections
+// that were handed over nor stops the loops of [Dialer.NewLoop].
 func (d *Dialer) Close() error { return d.close() }
 
 // SourcePorts is the block in use, or the zero range if the kernel picks ports.
@@ -83,7 +85,9 @@ func (d *Dialer) SetCaution(caution Caution) {
 }
 
 // DialContext connects as [net.Dialer.DialContext] does, for the networks tcp,
-// tcp4 and tcp6. The connection closes with [Abort].
+// tcp4 and tcp6, but takes no empty host for the local one. The connection closes
+// with [Abort], and is not a [net.TCPConn]. An error is a [net.OpError] around
+// what [Report.Err] lists.
 func (d *Dialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
 	report := d.dial(ctx, network, address, Abort)
 	if report.Err != nil {
@@ -98,7 +102,8 @@ type dialled string
 func (dialled) Network() string  { return "tcp" }
 func (a dialled) String() string { return string(a) }
 
-// Connect is DialContext with a choice of close mode and a full report.
+// Connect is DialContext with a choice of close mode and a full report. With
+// [HalfOpen] the report has no connection.
 func (d *Dialer) Connect(ctx context.Context, address string, mode CloseMode) Report {
 	return d.dial(ctx, "tcp", address, mode)
 }

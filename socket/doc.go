@@ -4,12 +4,12 @@
 // after it closes, and a conntrack entry for two. Here it ends with a reset, and
 // its source port comes from a small ring for its destination, so the next
 // connection takes over the same entry. A connect that a reused port may have
-// spoiled is repeated from a rested one. None of this needs a privilege.
+// spoiled is repeated from a rested one. Only [HalfOpen] needs a privilege.
 //
 // Most programs want only [Dialer.DialContext]. A [Loop] runs short exchanges on
 // raw descriptors, with no goroutine or allocation for each.
 //
 // A reset discards whatever the peer has not yet received, so close a connection
 // only once its reply has been read. Close connections and stop loops before
-// their [Dialer].
+// their [Dialer]. Dialer and Loop exist on Linux only.
 package socket

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Loop runs exchanges on one goroutine, over one epoll set. Only Post may be
-// called from another goroutine.
+// A Loop runs exchanges on one goroutine, over one epoll set. Make one with
+// [Dialer.NewLoop]. Only [Loop.Post] may be called from another goroutine.
 type Loop struct {
 	dialer *Dialer
 	// file lets Go's own poller wait for the epoll set, so a sleeping loop holds no thread.
@@ -60,7 +60,8 @@ func (d *Dialer) NewLoop() (*Loop, error) {
 	}, nil
 }
 
-// Run turns the loop until ctx ends. Exchanges still running then end with [net.ErrClosed].
+// Run turns the loop until ctx ends, and then returns nil. Exchanges still
+// running end with [net.ErrClosed]. It may be called only once.
 //
 // On each turn it calls tick, if not nil, which returns when it next wants to be
 // called, or the zero time. A tick that has many exchanges to start should start
@@ -102,7 +103,8 @@ func (l *Loop) Run(ctx context.Context, tick func(now time.Time) time.Time) erro
 	return nil
 }
 
-// Post runs f on the loop's goroutine. It reports false, and never runs f, if the loop has stopped.
+// Post queues f to run on the loop's goroutine, in order, and does not wait for
+// it. It reports false, and never runs f, if the loop has stopped.
 func (l *Loop) Post(f func()) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -235,3 +235,49 @@ func TestFrugalHedgeReplacesTheFirstConnect(t *testing.T) {
 		t.Errorf("connecting: %v", connecting)
 	}
 }
+
+func TestLinkLocalProbeFollowsARecreatedLink(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	here, r := testlab.Current(t), newRig(t, Options{})
+	listen(t, ":80")
+	for range 2 { // The name stays, and the index changes.
+		here.Run(t, "ip", "link", "add", "near", "up", "type", "veth", "peer", "name", "far")
+		here.Run(t, "ip", "link", "set", "far", "up")
+		here.Run(t, "ip", "address", "add", "fe80::1/64", "dev", "near", "nodad")
+		r.mustPass(t, Plan{Destination: netip.MustParseAddrPort("[fe80::1%near]:80")})
+		here.Run(t, "ip", "link", "delete", "near")
+	}
+}
+
+func TestMissingSourceAddressIsNoPortShortage(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	testlab.NewPair(t)
+	for _, kernelPorts := range []bool{false, true} {
+		r := newRig(t, Options{Source: testlab.TargetIPv4(1), KernelPorts: kernelPorts})
+		if report := r.run(Plan{Destination: target4}, testlab.Patience); !errors.Is(report.Err, syscall.EADDRNOTAVAIL) || errors.Is(report.Err, ErrNoPorts) {
+			t.Errorf("kernel ports %t: %v", kernelPorts, report.Err)
+		}
+	}
+}
+
+func TestSourceAddressSharesKernelPortsBetweenDestinations(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	testlab.Current(t).Sysctl(t, "net.ipv4.ip_local_port_range", "40000 40001")
+	for _, source := range []netip.Addr{netip.MustParseAddr("127.0.0.6"), netip.IPv6Loopback()} {
+		r := newRig(t, Options{Source: source, KernelPorts: true})
+		for port := range uint16(4) {
+			_, target := listen(t, netip.AddrPortFrom(source, 80+port).String())
+			conn, err := r.DialContext(t.Context(), "tcp", target.String())
+			if err != nil {
+				t.Fatal(err)
+			}
+			t.Cleanup(func() { conn.Close() })
+		}
+	}
+}

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// ErrNoPorts means that no source port was free for a destination.
+// ErrNoPorts means that no source port was free for a destination. It comes wrapped.
 var ErrNoPorts = errors.New("no free source port")
 
 // ErrNoRawSockets means that [HalfOpen] was asked of a process without the privilege.
@@ -23,19 +23,21 @@ type Options struct {
 	// KernelPorts leaves source ports to the kernel, and overrides SourcePorts.
 	// Each connection then costs a conntrack entry for about ten seconds.
 	KernelPorts bool
-	// Source is the local address of connections to its family, but for [HalfOpen]
-	// ones. The zero value leaves it to the routing table.
+	// Source is the local address of connections to its family, except [HalfOpen]
+	// ones. It must be one of the host's. The zero value leaves it to the routing table.
 	Source netip.Addr
 	// PortRest is the least time before a port is used again for the same
 	// destination. Zero allows it at once after a clean end.
 	PortRest time.Duration
 	// Forget deletes the conntrack entry of one connection, and reports whether
-	// there was one. It runs on a loop, so it must be quick. If it is nil or
-	// fails, as without CAP_NET_ADMIN, the port rests until the entry has expired.
+	// there was one. It is called after a timeout or a refusal, on the loops, so
+	// it must be quick and safe for concurrent use. If it is nil or fails, as
+	// without CAP_NET_ADMIN, the port rests until the entry has expired.
 	Forget func(source, destination netip.AddrPort) (found bool, err error)
 }
 
-// Caution is what a [Dialer] may be told about the node while it runs.
+// Caution is what a [Dialer] may be told about the node while it runs. The
+// zero value, which a new dialer has, asks for none.
 type Caution struct {
 	// Rest is how long a port is avoided after use, where quick reuse is risky.
 	// Unlike [Options.PortRest], it yields if no other port is free.
@@ -45,7 +47,7 @@ type Caution struct {
 	Frugal bool
 }
 
-// CloseMode is how a connection ends.
+// CloseMode is how a connection ends. The zero value is [Abort].
 type CloseMode uint8
 
 // The close modes.
@@ -72,7 +74,7 @@ type PortRange struct {
 // String gives the range as LOW-HIGH.
 func (r PortRange) String() string { return fmt.Sprintf("%d-%d", r.Low, r.High) }
 
-// UnmarshalText reads LOW-HIGH.
+// UnmarshalText reads LOW-HIGH, where 1 <= LOW <= HIGH. An error leaves r as it was.
 func (r *PortRange) UnmarshalText(text []byte) error {
 	lowText, highText, _ := strings.Cut(string(text), "-")
 	low, lowErr := strconv.ParseUint(strings.TrimSpace(lowText), 10, 16)
@@ -80,8 +82,12 @@ func (r *PortRange) UnmarshalText(text []byte) error {
 	if lowErr != nil || highErr != nil {
 		return fmt.Errorf("%q is not a port range such as 61000-62999", text)
 	}
-	*r = PortRange{uint16(low), uint16(high)}
-	return r.validate()
+	parsed := PortRange{uint16(low), uint16(high)}
+	if err := parsed.validate(); err != nil {
+		return err
+	}
+	*r = parsed
+	return nil
 }
 
 func (r PortRange) validate() error {

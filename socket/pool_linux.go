@@ -24,6 +24,8 @@ type rawSocket struct {
 	fd   int
 	key  poolKey
 	used bool // since the last trim
+	// tied marks a link-local connect, which binds a socket to one interface index for good.
+	tied bool
 
 	exchange *exchange // nil while idle
 	lease    lease
@@ -35,8 +37,6 @@ type rawSocket struct {
 type poolKey struct {
 	port uint16
 	ipv6 bool
-	// zone is there because a link-local connect ties its socket to the device for good.
-	zone string
 }
 
 // socketPool keeps sockets open, bound and in an epoll set between exchanges.
@@ -80,7 +80,7 @@ func (p *socketPool) get(key poolKey) (*rawSocket, error) {
 
 // put resets the socket's connection and keeps the socket.
 func (p *socketPool) put(s *rawSocket) {
-	if p.idleCount >= maxIdle || disconnect(s.fd) != nil {
+	if s.tied || p.idleCount >= maxIdle || disconnect(s.fd) != nil {
 		p.discard(s)
 		return
 	}

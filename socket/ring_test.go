@@ -99,8 +99,8 @@ func TestPortRangeText(t *testing.T) {
 		t.Errorf("got %v, %v", ports, err)
 	}
 	for _, text := range []string{"", "61000", "0-5", "9-8", "1-65536", "a-b"} {
-		if ports.UnmarshalText([]byte(text)) == nil {
-			t.Errorf("%q was accepted", text)
+		if ports.UnmarshalText([]byte(text)) == nil || ports.String() != "61000-61009" {
+			t.Errorf("%q was accepted, or left %v", text, ports)
 		}
 	}
 }

@@ -61,17 +61,11 @@ func parseAnswer(data []byte, peer netip.Addr) (a answer, ok bool) {
 
 // parseQuotedSYN reads the start of our own segment, as an ICMP error quotes it.
 func parseQuotedSYN(data, extendedError []byte, destination netip.Addr) (a answer, ok bool) {
-	if len(data) < 8 || len(extendedError) < 6 {
+	if len(data) < 8 || len(extendedError) < 4 {
 		return a, false
 	}
 	a.port, a.peer = binary.BigEndian.Uint16(data), netip.AddrPortFrom(destination, binary.BigEndian.Uint16(data[2:]))
 	a.sequence, a.errno = binary.BigEndian.Uint32(data[4:]), unix.Errno(binary.NativeEndian.Uint32(extendedError))
-	// A redirect and a hint about the path's MTU come this way too.
-	switch a.errno {
-	case unix.ECONNREFUSED, unix.EHOSTUNREACH, unix.ENETUNREACH, unix.EHOSTDOWN, unix.EACCES:
-		const icmpRedirect = 5
-		return a, !destination.Is4() || extendedError[5] != icmpRedirect
-	default:
-		return a, false
-	}
+	// As for a connect, every error ends the attempt but a hint about the path's MTU.
+	return a, a.errno != 0 && a.errno != unix.EMSGSIZE
 }

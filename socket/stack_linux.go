@@ -52,10 +52,14 @@ func sourceAddress(destination netip.AddrPort) (netip.Addr, error) {
 	return localAddress(fd).Addr(), nil
 }
 
-// hasSourceAddress tells a connect's two causes of EADDRNOTAVAIL apart: no free
-// port, or no address to send from. UDP has ports of its own.
-func hasSourceAddress(destination netip.AddrPort) bool {
-	_, err := sourceAddress(destination)
+// tupleIsTaken tells that cause of EADDRNOTAVAIL from the others: a bind to an
+// address that the host lacks, or a connect with no address to send from. UDP,
+// which has ports of its own, shows the last.
+func tupleIsTaken(err error, destination netip.AddrPort) bool {
+	if call, ok := errors.AsType[*os.SyscallError](err); !ok || call.Syscall != "connect" || !errors.Is(err, unix.EADDRNOTAVAIL) {
+		return false
+	}
+	_, err = sourceAddress(destination)
 	return !errors.Is(err, unix.EADDRNOTAVAIL)
 }
 

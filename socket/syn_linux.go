@@ -184,7 +184,7 @@ func (l *Loop) readAnswers(s *synSocket, events uint32) {
 }
 
 func (l *Loop) drain(s *synSocket, flags uintptr) {
-	for {
+	for failedBefore := false; ; {
 		n, errno := s.receive(flags)
 		for i := range n {
 			if a, ok := s.answer(i); ok {
@@ -192,9 +192,11 @@ func (l *Loop) drain(s *synSocket, flags uintptr) {
 			}
 		}
 		// Any other error is that of an ICMP message, which is in the error queue too.
-		if errno == unix.EAGAIN || errno == 0 && n < rawBatch {
+		// A second in a row comes with an event of its own, or else will never clear.
+		if errno == unix.EAGAIN || errno == 0 && n < rawBatch || errno != 0 && failedBefore {
 			return
 		}
+		failedBefore = errno != 0
 	}
 }
 

@@ -2,6 +2,8 @@ package socket
 
 import (
 	"errors"
+	"fmt"
+	"net"
 	"net/netip"
 	"os"
 	"syscall"
@@ -39,6 +41,36 @@ func TestSYNTellsOpenRefusedAndUnansweredApart(t *testing.T) {
 	halfOpen, entries := lab.Target.Sockets(t, "state", "connected"), lab.Prober.Conntrack(t, "-p", "tcp", "--dport", "80")
 	if len(halfOpen) > 0 || len(accepted) > 0 || len(entries) < 2 || len(entries) > 4 {
 		t.Errorf("left on the target: %v; accepted: %d; entries: %v", halfOpen, len(accepted), entries)
+	}
+}
+
+// The kernel's own connect is the witness.
+func TestSYNFailsAsAConnectDoesOnEveryICMPError(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	lab, r := testlab.NewPair(t), newRig(t, Options{})
+	lab.Target.Sysctl(t, "net.ipv4.icmp_ratemask", "0")
+	lab.Target.Sysctl(t, "net.ipv6.icmp.ratelimit", "0")
+	for _, c := range []struct {
+		target netip.AddrPort
+		icmp   string
+		codes  []int
+	}{
+		{target4, "icmp", []int{0, 1, 2, 3, 5, 7, 8, 13}},
+		{target6, "icmpv6", []int{0, 1, 3, 4, 7}},
+	} {
+		for _, code := range c.codes {
+			lab.Target.Nft(t, fmt.Sprintf("flush ruleset\ntable inet f { chain in { type filter hook input priority 0; tcp dport 80 reject with %s type %d; }; }", c.icmp, code))
+			_, err := net.DialTimeout("tcp", c.target.String(), testlab.Patience)
+			want, ok := errors.AsType[syscall.Errno](err)
+			if !ok {
+				t.Fatalf("%s code %d: the kernel's connect gave %v", c.icmp, code, err)
+			}
+			if report := r.run(Plan{Destination: c.target, Close: HalfOpen}, 5*time.Second); !errors.Is(report.Err, want) {
+				t.Errorf("%s code %d: %v, want %v", c.icmp, code, report.Err, want)
+			}
+		}
 	}
 }
 
@@ -84,6 +116,20 @@ func TestSYNFollowsANewSourceAddress(t *testing.T) {
 	r.mustPass(t, plan)
 	listen(t, ":80")
 	r.mustPass(t, Plan{Destination: netip.MustParseAddrPort("0.0.0.0:80"), Close: HalfOpen})
+}
+
+// A security module or a seccomp filter may refuse every read.
+func TestUnreadableRawSocketDoesNotHoldTheLoop(t *testing.T) {
+	returned := make(chan struct{})
+	go func() {
+		new(Loop).drain(&synSocket{fd: -1}, 0)
+		close(returned)
+	}()
+	select {
+	case <-returned:
+	case <-time.After(testlab.Patience):
+		t.Fatal("still reading")
+	}
 }
 
 func FuzzSegment(f *testing.F) {

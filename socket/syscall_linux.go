@@ -86,7 +86,12 @@ func openSocket(local netip.AddrPort) (int, error) {
 // bindShared binds so that one port can serve many destinations at once. It
 // fails with EADDRINUSE if someone listens on the port.
 func bindShared(fd int, local netip.AddrPort) error {
-	if err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1); err != nil {
+	level, option := unix.SOL_SOCKET, unix.SO_REUSEADDR
+	if local.Port() == 0 {
+		// Or bind would pick the port, and only one that serves no destination yet.
+		level, option = unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT
+	}
+	if err := unix.SetsockoptInt(fd, level, option, 1); err != nil {
 		return os.NewSyscallError("setsockopt", err)
 	}
 	var address sockaddr
