@@ -14,10 +14,12 @@ import (
 
 // Socket is one TCP socket.
 type Socket struct {
+	// Peer has no zone, and is never IPv4-mapped. A listener's is unspecified.
 	Peer      netip.AddrPort
 	LocalPort uint16
 	State     uint8 // the kernel's number, such as unix.BPF_TCP_TIME_WAIT
-	// Expiring marks a closed socket that the kernel frees after Left.
+	// Expiring marks a closed socket that the kernel frees after Left: one in
+	// TIME_WAIT, or an orphan in FIN_WAIT2. Left is zero once it is overdue.
 	Expiring bool
 	Left     time.Duration
 	// NoTimestamps marks an expiring socket that tcp_tw_reuse cannot take over.
@@ -30,7 +32,7 @@ type Socket struct {
 const socketRecordSize = 32
 
 // Sockets streams the listening and connected TCP sockets of the calling
-// thread's network namespace, listeners first.
+// thread's network namespace, listeners first. It fails if [Census] is missing.
 func (s *Set) Sockets(visit func(Socket)) error {
 	if err := s.missing[Census]; err != nil {
 		return err
@@ -66,7 +68,7 @@ func decodeSocket(record *[socketRecordSize]byte, tick time.Duration) Socket {
 		Expiring:     record[21] != 0,
 		NoTimestamps: record[22] != 0,
 		Consumer:     binary.LittleEndian.Uint32(record[24:]),
-		Left:         time.Duration(int32(binary.LittleEndian.Uint32(record[28:]))) * tick,
+		Left:         time.Duration(max(0, int32(binary.LittleEndian.Uint32(record[28:])))) * tick,
 	}
 }
 

@@ -26,22 +26,22 @@ type Counts struct {
 
 // Destination is a TCP address as dialled from one network namespace.
 type Destination struct {
-	Namespace uint64 // as SO_NETNS_COOKIE gives it
-	Address   netip.AddrPort
+	Namespace uint64         // as SO_NETNS_COOKIE gives it
+	Address   netip.AddrPort // with no zone, and never IPv4-mapped
 }
 
 // Consumer is the processes of one name in one cgroup and network namespace.
 type Consumer struct {
-	Namespace uint64
+	Namespace uint64 // as in [Destination]
 	Cgroup    uint64 // the inode number of its cgroup v2 directory
 	Name      string // chosen by the process: any 15 bytes
 
-	ID             uint32 // as in [Socket.Consumer]
+	ID             uint32 // a hash of those three, never zero, as in [Socket.Consumer]
 	NamespaceInode uint32 // as /proc/PID/ns/net shows it
 	// ParentCgroup and CgroupName place a cgroup that has since been removed.
 	ParentCgroup uint64
 	CgroupName   string
-	// Destination is that of most of its latest connects, if there is one such.
+	// Destination is that of most of its latest connects, or else of any one of them.
 	Destination netip.AddrPort
 	Idle        time.Duration // since its last connect
 }
@@ -82,7 +82,8 @@ func (s *Set) sumCPUs() (sum accountingTotals, err error) {
 	return sum, nil
 }
 
-// Destinations visits the destinations of every namespace, in no order.
+// Destinations visits the destinations of every namespace, in no order. A key's
+// counts start again after [Set.Sweep] or a full map has removed it.
 func (s *Set) Destinations(visit func(Destination, Counts)) error {
 	return walk(s.maps.Destinations, func(key *accountingDestinationKey, counts *accountingCounts) {
 		visit(Destination{key.Netns, addressOf(key.Address, key.Port)}, counts.export())
@@ -97,7 +98,7 @@ func addressOf(words [4]uint32, port uint16) netip.AddrPort {
 	return netip.AddrPortFrom(netip.AddrFrom16(address).Unmap(), port)
 }
 
-// Consumers visits the consumers of every namespace, in no order.
+// Consumers is like [Set.Destinations], for the consumers of every namespace.
 func (s *Set) Consumers(visit func(Consumer, Counts)) error {
 	now, err := monotonic()
 	if err != nil {

@@ -23,8 +23,9 @@ const (
 	Entries  Program = "conntrack_entries" // Linux 6.4; also needs CAP_NET_ADMIN
 )
 
-// Set is the loaded programs and their maps. Only [Set.Totals] may be called
-// while another method runs.
+// Set is the loaded programs and their maps. Make one with [Load]. Only
+// [Set.Totals], [Set.Missing] and [Set.Namespace] may be called while another
+// method runs.
 type Set struct {
 	namespace uint64
 	closing   sync.RWMutex // keeps Close from freeing a map under Totals
@@ -38,7 +39,7 @@ type Set struct {
 
 // Load attaches every program that the kernel accepts, and fails only if it
 // accepts none. It needs CAP_BPF and CAP_PERFMON. The calling thread's network
-// namespace becomes the set's own.
+// namespace becomes the set's own. The caller must close the set.
 func Load() (*Set, error) {
 	spec, err := loadAccounting()
 	if err != nil {
@@ -54,6 +55,9 @@ func load(spec *ebpf.CollectionSpec) (*Set, error) {
 	}
 	if err := spec.Variables["home_netns"].Set(namespace); err != nil {
 		return nil, fmt.Errorf("set the namespace: %w", err)
+	}
+	if err := addCPUReserves(spec); err != nil {
+		return nil, err
 	}
 	s := &Set{namespace: namespace, missing: map[Program]error{}}
 	// The cache of kernel types is large, and is dropped on return.
@@ -86,6 +90,22 @@ func load(spec *ebpf.CollectionSpec) (*Set, error) {
 		return nil, errors.Join(s.missing[Connects], s.Close())
 	}
 	return s, nil
+}
+
+// addCPUReserves makes the LRU maps hold as many keys as they declare. Each CPU
+// takes free slots 128 at a time, and evicts keys if the others have them all.
+func addCPUReserves(spec *ebpf.CollectionSpec) error {
+	const reserve = 128 // the kernel's LOCAL_FREE_TARGET
+	cpus, err := ebpf.PossibleCPU()
+	if err != nil {
+		return fmt.Errorf("count the CPUs: %w", err)
+	}
+	for _, table := range spec.Maps {
+		if table.Type == ebpf.LRUHash {
+			table.MaxEntries += uint32(reserve * cpus)
+		}
+	}
+	return nil
 }
 
 // loadAlone loads one program, so that its refusal costs no other.
@@ -162,10 +182,10 @@ func namespaceCookie() (uint64, error) {
 // Namespace returns the cookie of the set's own network namespace.
 func (s *Set) Namespace() uint64 { return s.namespace }
 
-// Missing returns why a program is not attached, or nil if it is.
+// Missing returns why [Load] could not attach one of the programs, or nil if it did.
 func (s *Set) Missing(program Program) error { return s.missing[program] }
 
-// Close detaches the programs and frees the maps. A second call is harmless.
+// Close detaches the programs and frees the maps. Reads then fail. A second call is harmless.
 func (s *Set) Close() error {
 	s.closing.Lock()
 	defer s.closing.Unlock()

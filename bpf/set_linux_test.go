@@ -4,12 +4,14 @@ import (
 	"errors"
 	"net/netip"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 	"unsafe"
 
+	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sys/unix"
 
@@ -175,6 +177,41 @@ func TestAFloodOfDestinationsLeavesTheBusyOne(t *testing.T) {
 	check(t, err)
 	if least := uint64(flood - set.maps.Destinations.MaxEntries()); lost.Destinations < least {
 		t.Errorf("overflow is %d, want at least %d", lost.Destinations, least)
+	}
+}
+
+func TestAMapHoldsItsDeclaredKeysFromAnyCPUs(t *testing.T) {
+	testlab.NeedRoot(t)
+	spec, err := loadAccounting()
+	check(t, err)
+	keys := spec.Maps["consumers"].MaxEntries
+	check(t, addCPUReserves(spec))
+	table, err := ebpf.NewMap(spec.Maps["consumers"])
+	check(t, err)
+	defer table.Close()
+
+	// Each CPU adds one key and keeps the rest of its reserve. The last adds all the others.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var allowed unix.CPUSet
+	check(t, unix.SchedGetaffinity(0, &allowed))
+	defer func() { check(t, unix.SchedSetaffinity(0, &allowed)) }()
+	for key, cpu, left := uint32(0), 0, allowed.Count(); key < keys; key++ {
+		if left > 0 {
+			for !allowed.IsSet(cpu) {
+				cpu++
+			}
+			var only unix.CPUSet
+			only.Set(cpu)
+			check(t, unix.SchedSetaffinity(0, &only))
+			cpu, left = cpu+1, left-1
+		}
+		check(t, table.Put(key, accountingConsumer{}))
+	}
+	var present uint32
+	check(t, walk(table, func(*uint32, *accountingConsumer) { present++ }))
+	if present != keys {
+		t.Errorf("%d of %d keys are left", present, keys)
 	}
 }
 
