@@ -20,14 +20,15 @@ const (
 
 // census is one pass over the TCP sockets of a namespace.
 type census struct {
-	ephemeral *ephemeralPorts
-	reuse     reuseRule
-	capacity  uint64
-	timeWait  uint64
-	fullest   []Destination
-	own       portSet
-	held      map[holding]uint32 // nil unless the sockets came with their consumers
-	open      map[netip.AddrPort]trend
+	ephemeral   *ephemeralPorts
+	reuse       reuseRule
+	capacity    uint64
+	timeWait    uint64
+	timeWaitCap uint64
+	fullest     []Destination
+	own         portSet
+	held        map[holding]uint32 // nil unless the sockets came with their consumers
+	open        map[netip.AddrPort]trend
 }
 
 // A holding is one consumer's ports towards one destination.
@@ -43,7 +44,7 @@ func takeCensus(programs *bpf.Set, ownPorts [2]uint16, previous *census) (*censu
 	if err != nil {
 		return nil, err
 	}
-	c := &census{ephemeral: ephemeral, reuse: readReuseRule(), capacity: ephemeral.usable.count()}
+	c := &census{ephemeral: ephemeral, reuse: readReuseRule(), capacity: ephemeral.usable.count(), timeWaitCap: readTimeWaitCap()}
 	list := func(visit func(bpf.Socket)) error { return listSockets(hashedStates, visit) }
 	if programs != nil {
 		list, c.held = programs.Sockets, map[holding]uint32{}
@@ -121,6 +122,7 @@ func (c *census) forecast(timed map[netip.AddrPort]*portUse, previous *census) {
 			use = *found
 		}
 		use.used = destination.Used
+		use.capped = use.open()+float64(c.timeWaitCap) < float64(c.capacity)
 		var open trend
 		if previous != nil {
 			open = previous.open[destination.Address]

@@ -135,10 +135,10 @@ func (m *Monitor) export(consumers []*consumer) []Consumer {
 	return list
 }
 
-// printable tames a name that a process chose.
+// printable tames a name that a process chose. Map itself mends invalid UTF-8.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
-		if r == unicode.ReplacementChar || !unicode.IsPrint(r) {
+		if !unicode.IsPrint(r) {
 			return '?'
 		}
 		return r

@@ -17,6 +17,9 @@ type control struct {
 	mu   sync.Mutex
 	conn *ctnetlink.Conn
 	err  error // why conn is nil
+
+	cpuDrops map[uint16]uint32 // as last read
+	drops    uint64
 }
 
 // open tries one request and keeps a refusal: on a kernel without ctnetlink,
@@ -34,6 +37,29 @@ func (c *control) open() error {
 	}
 	c.conn = conn
 	return nil
+}
+
+// reopen follows a failed request, whose reply may yet come and be taken for the
+// next one's. If no socket can be had, the old one stays and the next failure tries again.
+func (c *control) reopen() {
+	inProcessNamespace(func() {
+		if conn, err := ctnetlink.Dial(nil); err == nil {
+			_ = c.conn.Close() // it is of no more use either way
+			c.conn = conn
+		}
+	})
+}
+
+// addDrops returns the total. Each CPU's counter has 32 bits, which a flood wraps in hours.
+func (c *control) addDrops(cpus []ctnetlink.Stats) uint64 {
+	if c.cpuDrops == nil {
+		c.cpuDrops = make(map[uint16]uint32, len(cpus))
+	}
+	for _, cpu := range cpus {
+		c.drops += uint64(cpu.Drop - c.cpuDrops[cpu.CPUID])
+		c.cpuDrops[cpu.CPUID] = cpu.Drop
+	}
+	return c.drops
 }
 
 func (c *control) close() error {
@@ -66,6 +92,7 @@ func (m *Monitor) Forget(source, destination netip.AddrPort) (found bool, err er
 	if err := m.control.conn.Delete(flow); errors.Is(err, unix.ENOENT) {
 		return false, nil
 	} else if err != nil {
+		m.control.reopen()
 		return false, fmt.Errorf("forget %s to %s: %w", source, destination, err)
 	}
 	return true, nil
@@ -73,7 +100,8 @@ func (m *Monitor) Forget(source, destination netip.AddrPort) (found bool, err er
 
 // Drops returns the packets that conntrack has dropped in this namespace for
 // want of an entry: those that a full table refused, and the few that lost a
-// race for one tuple. It never waits for a census. It needs CAP_NET_ADMIN.
+// race for one tuple. The count starts with the namespace and never falls. Drops
+// never waits for a census. It needs CAP_NET_ADMIN.
 func (m *Monitor) Drops() (uint64, error) {
 	m.control.mu.Lock()
 	defer m.control.mu.Unlock()
@@ -82,11 +110,8 @@ func (m *Monitor) Drops() (uint64, error) {
 	}
 	cpus, err := m.control.conn.Stats()
 	if err != nil {
+		m.control.reopen()
 		return 0, fmt.Errorf("read conntrack statistics: %w", err)
 	}
-	var drops uint64
-	for _, cpu := range cpus {
-		drops += uint64(cpu.Drop)
-	}
-	return drops, nil
+	return m.control.addDrops(cpus), nil
 }

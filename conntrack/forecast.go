@@ -139,6 +139,8 @@ type portUse struct {
 	waiting  ages   // closed sockets that hold their port to the end
 	reusable uint64 // closed sockets whose port tcp_tw_reuse gives to a connect
 	fresh    uint64 // those that it will give within a second or two
+	// capped says that tcp_max_tw_buckets stops closed sockets short of the last port.
+	capped bool
 }
 
 // open is the sockets that hold their port until their process lets go.
@@ -155,6 +157,9 @@ func forecastPorts(use portUse, open trend, capacity uint64) *float64 {
 	// The connections in flight of a busy client vary by more than a slow leak.
 	if growth := open.growth(); growth > l.rate/20 {
 		l.growth = growth
+	}
+	if use.capped {
+		l.expiring, l.rate = nil, 0
 	}
 	return l.secondsLeft()
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/nolinger/nolinger/bpf"
 )
 
-// Monitor reads the kernel's figures. It is safe for concurrent use.
+// Monitor reads the kernel's figures. Make one with [Open]. It is safe for concurrent use.
 type Monitor struct {
 	ownPorts [2]uint16
 	logger   *slog.Logger
@@ -45,7 +45,7 @@ type Monitor struct {
 }
 
 // Open starts accounting. Only EBPF fails for lack of privilege; the other
-// modes log once what they cannot read, and why.
+// modes log once what they cannot read, and why. The caller must close the monitor.
 func Open(options Options) (*Monitor, error) {
 	mode := cmp.Or(options.Accounting, Auto)
 	if mode != Auto && mode != EBPF && mode != Netlink && mode != Off {

@@ -264,3 +264,39 @@ func TestACostlyReadingIsRepeatedLessOften(t *testing.T) {
 		}
 	}
 }
+
+func TestATableWithNoLimitIsNeverFull(t *testing.T) {
+	for limit, want := range map[uint64]bool{0: false, 1000: true} {
+		var p pulse
+		for second := range uint64(3) {
+			p.take(epoch.Add(time.Duration(second)*time.Second), Counters{Entries: new(900 + second), Max: &limit, Drops: &second})
+		}
+		if refused := !p.refused.IsZero(); refused != want || p.filling() != want {
+			t.Errorf("nf_conntrack_max=%d: refusing %t, filling %t", limit, refused, p.filling())
+		}
+	}
+}
+
+func TestPortsCannotRunOutUnderTheTimeWaitCap(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	lab := newLab(t)
+	lab.Prober.Sysctl(t, "net.ipv4.ip_local_port_range", "40000 40099")
+	lab.Prober.Sysctl(t, "net.ipv4.tcp_max_tw_buckets", "50")
+	if failed := play(t, "neighbour", web4.String(), "300").Stdout(); failed != "0" {
+		t.Fatalf("the kernel refused %s connects", failed)
+	}
+	c, err := takeCensus(nil, ownBlock, nil)
+	check(t, err)
+	// What the census would see of 10 connects a second, four seconds in.
+	use := portUse{waiting: make(ages, timeWaitSeconds+1)}
+	copy(use.waiting, ages{10, 10, 10, 10})
+	for limit, runsOut := range map[uint64]bool{c.timeWaitCap: false, 100: true} {
+		c.timeWaitCap, c.fullest = limit, []Destination{{Address: web4, Used: 40}}
+		c.forecast(map[netip.AddrPort]*portUse{web4: &use}, nil)
+		if got := c.fullest[0].SecondsToExhaustion != nil; got != runsOut {
+			t.Errorf("tcp_max_tw_buckets=%d: a forecast is %t, want %t", limit, got, runsOut)
+		}
+	}
+}

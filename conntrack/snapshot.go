@@ -14,8 +14,10 @@ const (
 	Info     Verdict = "info"     // a severity of findings only
 )
 
-// Snapshot is the state of one network namespace. A nil figure is unavailable.
-// Lists are never nil. A snapshot shares no memory with another.
+// Snapshot is the state of one network namespace. A nil figure is unavailable,
+// and a nil SecondsToExhaustion means that no limit will be reached within an hour
+// as far as is known. Lists are never nil. A snapshot is the caller's to change:
+// it shares no memory with another.
 type Snapshot struct {
 	Source    Accounting `json:"source"` // EBPF, Netlink or Off
 	Verdict   Verdict    `json:"verdict"`
@@ -28,7 +30,7 @@ type Snapshot struct {
 	Namespaces []Namespace `json:"namespaces"`
 	// DataPaths is what [Monitor.DataPaths] returns.
 	DataPaths []string `json:"data_paths"`
-	// Programs says of each eBPF program whether it is attached.
+	// Programs says of each eBPF program whether it is attached. It is empty with accounting off.
 	Programs map[string]bool `json:"programs"`
 	Overflow Overflow        `json:"overflow"`
 	// Findings has the gravest first.
@@ -61,7 +63,10 @@ type ProbeCost struct {
 
 // Counters is the figures of the monitor's own namespace that cost only
 // microseconds to read. A nil figure is unavailable.
-type Counters struct{ Entries, Max, Drops, AllocationFailures *uint64 }
+type Counters struct {
+	Entries, Max, Drops *uint64 // as in [Table]
+	AllocationFailures  *uint64 // as in [Ports]
+}
 
 // Overflow counts the keys that full eBPF maps have lost since Open.
 type Overflow struct {
@@ -95,10 +100,12 @@ type NamespaceDestination struct {
 
 // Ports is the use of ephemeral TCP ports. Counters start at Open.
 type Ports struct {
-	Range              *[2]uint16 `json:"range"`
-	TimeWait           *uint64    `json:"time_wait"`
-	Connects           *uint64    `json:"connects"`
-	AllocationFailures *uint64    `json:"allocation_failures"`
+	// Range is the first and last port of ip_local_port_range.
+	Range    *[2]uint16 `json:"range"`
+	TimeWait *uint64    `json:"time_wait"`
+	// Connects sent a SYN. AllocationFailures are the connects that found no free port.
+	Connects           *uint64 `json:"connects"`
+	AllocationFailures *uint64 `json:"allocation_failures"`
 	// Destinations is the 64 fullest at most, fullest first.
 	Destinations []Destination `json:"destinations"`
 }
@@ -126,7 +133,8 @@ type Table struct {
 	// Entries is what the kernel holds against Max, so it includes entries that
 	// have expired and are not yet collected.
 	Entries *uint64 `json:"entries"`
-	Max     *uint64 `json:"max"`
+	// Max is nf_conntrack_max. Zero means no limit.
+	Max *uint64 `json:"max"`
 	// Drops counts from the creation of the namespace, NewEntries from Open.
 	Drops               *uint64  `json:"drops"`
 	NewEntries          *uint64  `json:"new_entries"`

@@ -2,6 +2,7 @@ package conntrack
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"strconv"
 	"strings"
@@ -29,6 +30,15 @@ func readReuseRule() reuseRule {
 		rule.delay = time.Duration(*delay) * time.Millisecond
 	}
 	return rule
+}
+
+// readTimeWaitCap returns how many closed sockets the namespace keeps at most. The
+// default follows the machine's memory, and on a small one is under the port range.
+func readTimeWaitCap() uint64 {
+	if limit, err := readSysctl("ipv4/tcp_max_tw_buckets"); err == nil {
+		return *limit
+	}
+	return math.MaxUint64
 }
 
 // countSockets returns the kernel's running count of this namespace's TCP

@@ -26,7 +26,7 @@ func (p *pulse) take(now time.Time, counters Counters) {
 	}
 	if rose(p.last.Drops, counters.Drops) {
 		p.dropped = now
-		if max(orZero(p.last.Entries), orZero(counters.Entries)) >= orZero(counters.Max)/2 {
+		if limit := orZero(counters.Max); limit > 0 && max(orZero(p.last.Entries), orZero(counters.Entries)) >= limit/2 {
 			p.refused = now
 		}
 	}
@@ -38,8 +38,8 @@ func (p *pulse) take(now time.Time, counters Counters) {
 
 // filling reports whether the table would soon be full if nothing expired.
 func (p *pulse) filling() bool {
-	rise := p.entries.latest()
-	return rise > 0 && rise*warningSeconds >= float64(orZero(p.last.Max))-float64(orZero(p.last.Entries))
+	rise, limit := p.entries.latest(), orZero(p.last.Max)
+	return rise > 0 && limit > 0 && rise*warningSeconds >= float64(limit)-float64(orZero(p.last.Entries))
 }
 
 func recent(event time.Time) bool { return !event.IsZero() && time.Since(event) < troubleMemory }
@@ -47,7 +47,8 @@ func recent(event time.Time) bool { return !event.IsZero() && time.Since(event) 
 // Run keeps watch until ctx ends or the monitor is closed, and logs each change
 // of the verdict. It reads the cheap counters every 2 s and takes a census every
 // 10 s, or does both every second while those rise or a limit is near. With
-// accounting off it returns at once.
+// accounting off it returns at once. The other methods work without it, but then
+// see only the trends between their own calls.
 func (m *Monitor) Run(ctx context.Context) {
 	ticker := time.NewTicker(pulseInterval)
 	defer ticker.Stop()

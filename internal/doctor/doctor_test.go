@@ -59,6 +59,28 @@ func TestEstimate(t *testing.T) {
 	}
 }
 
+func TestEstimateFollowsTheTimeWaitSysctls(t *testing.T) {
+	for _, c := range []struct {
+		sysctls         map[string]string
+		ports, timeWait uint64
+	}{
+		{nil, 60000, 60000},
+		{map[string]string{"tcp_max_tw_buckets": "16384"}, 16384, 16384},
+		{map[string]string{"tcp_max_tw_buckets": "0"}, 0, 0},
+		{map[string]string{"tcp_tw_reuse": "1"}, 1000, 60000},
+		{map[string]string{"tcp_tw_reuse": "1", "tcp_tw_reuse_delay": "2500"}, 2500, 60000},
+	} {
+		files := fstest.MapFS{}
+		for name, value := range c.sysctls {
+			files[name] = &fstest.MapFile{Data: []byte(value + "\n")}
+		}
+		got := NewEstimate([]probe.Spec{every(time.Millisecond, probe.TCP, "192.0.2.1")}, ReadPortRules(files)).Kubelet
+		if got.Worst.Ports != c.ports || got.TimeWaitNode != c.timeWait {
+			t.Errorf("%v: %d ports and %d in TIME_WAIT, want %d and %d", c.sysctls, got.Worst.Ports, got.TimeWaitNode, c.ports, c.timeWait)
+		}
+	}
+}
+
 func TestOutlook(t *testing.T) {
 	roomy := conntrack.Table{Entries: new(uint64(0)), Max: new(uint64(30000))}
 	busy := conntrack.Table{Entries: new(uint64(29950)), Max: roomy.Max}

@@ -18,7 +18,6 @@ const NoAddress = "no-address.invalid"
 // How long Linux keeps what a connection closed with FIN leaves, in seconds.
 const (
 	timeWaitLife = 60
-	reuseDelay   = 1   // until tcp_tw_reuse may take a port over
 	entryLife    = 120 // the default of nf_conntrack_tcp_timeout_time_wait
 )
 
@@ -94,7 +93,7 @@ func NewEstimate(specs []probe.Spec, rules PortRules) *Estimate {
 		e.Nolinger.add(spec)
 	}
 	e.Rate = math.Round(e.Rate*1e6) / 1e6
-	e.Kubelet = kubeletCost(loads, rules.Capacity)
+	e.Kubelet = kubeletCost(loads, rules)
 	return e
 }
 
@@ -121,11 +120,11 @@ func destinationOf(spec *probe.Spec) string {
 	return strings.ToLower(spec.Address())
 }
 
-func kubeletCost(loads map[string]load, capacity *uint64) (cost KubeletCost) {
+func kubeletCost(loads map[string]load, rules PortRules) (cost KubeletCost) {
 	// A destination has one tuple a port, so it can hold no more of anything than that.
 	tuples := math.Inf(1)
-	if capacity != nil {
-		tuples = float64(*capacity)
+	if rules.Capacity != nil {
+		tuples = float64(*rules.Capacity)
 	}
 	var node, either, entries float64
 	for address, l := range loads {
@@ -134,12 +133,12 @@ func kubeletCost(loads map[string]load, capacity *uint64) (cost KubeletCost) {
 		node += here
 		either += min(l.eitherCloses*timeWaitLife, tuples-here)
 		entries += min(rate*entryLife, tuples)
-		demand := Demand{address, round(l.proberCloses * l.portLife), round(rate * l.portLife), capacity}
+		demand := Demand{address, rules.kept(l.proberCloses * l.portLife), rules.kept(rate * l.portLife), rules.Capacity}
 		if cost.Worst == nil || demand.exceeds(cost.Worst) {
 			cost.Worst = &demand
 		}
 	}
-	cost.TimeWaitNode, cost.TimeWaitEither, cost.ConntrackEntries = round(node), round(either), round(entries)
+	cost.TimeWaitNode, cost.TimeWaitEither, cost.ConntrackEntries = rules.kept(node), round(either), round(entries)
 	return cost
 }
 

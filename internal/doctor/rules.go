@@ -13,6 +13,10 @@ type PortRules struct {
 	Capacity *uint64
 	// reuse and reuseOnLoopback tell where a connect may take over a port in TIME_WAIT.
 	reuse, reuseOnLoopback bool
+	// reuseDelay is the seconds until it may.
+	reuseDelay float64
+	// timeWaitCap is tcp_max_tw_buckets, or nil if that is unknown.
+	timeWaitCap *float64
 }
 
 // ReadPortRules reads the rules from sysctls, which stands for /proc/sys/net/ipv4.
@@ -25,6 +29,15 @@ func ReadPortRules(sysctls fs.FS) (rules PortRules) {
 	if timestamps, _ := read("tcp_timestamps"); timestamps != "0" {
 		mode, _ := read("tcp_tw_reuse")
 		rules.reuse, rules.reuseOnLoopback = mode == "1", mode == "1" || mode == "2"
+	}
+	rules.reuseDelay = 1 // fixed, on kernels without the sysctl
+	text, _ := read("tcp_tw_reuse_delay")
+	if milliseconds, err := strconv.Atoi(text); err == nil {
+		rules.reuseDelay = min(float64(milliseconds)/1000, timeWaitLife)
+	}
+	text, _ = read("tcp_max_tw_buckets")
+	if sockets, err := strconv.Atoi(text); err == nil {
+		rules.timeWaitCap = new(float64(sockets))
 	}
 	portRange, _ := read("ip_local_port_range")
 	low, high, ok := parseSpan(strings.Join(strings.Fields(portRange), "-"))
@@ -59,7 +72,15 @@ func (r PortRules) portLife(host string) float64 {
 	addr, err := netip.ParseAddr(host)
 	loopback := (err == nil && addr.IsLoopback()) || strings.EqualFold(host, "localhost")
 	if r.reuse || (r.reuseOnLoopback && loopback) {
-		return reuseDelay
+		return r.reuseDelay
 	}
 	return timeWaitLife
+}
+
+// kept is how many of some closed sockets the kernel keeps. It frees the others at once.
+func (r PortRules) kept(sockets float64) uint64 {
+	if r.timeWaitCap != nil {
+		sockets = min(sockets, *r.timeWaitCap)
+	}
+	return round(sockets)
 }
