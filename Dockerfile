@@ -5,12 +5,14 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG TARGETARCH
-RUN CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH go build -trimpath -ldflags=-s -o /nolinger ./cmd/nolinger
+# By default from git describe.
+ARG VERSION
+RUN scripts/dist.sh $TARGETARCH && mkdir /out && tar -xf dist/release/*.tar.gz -C /out --strip-components=1
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /nolinger /usr/bin/nolinger
-COPY LICENSE /usr/share/licenses/nolinger/
+COPY --from=build /out/nolinger /usr/bin/nolinger
+COPY --from=build /out/LICENSE /out/NOTICES /usr/share/licenses/nolinger/
 ENV PATH=/usr/bin
 USER 65532:65532
 ENTRYPOINT ["/usr/bin/nolinger"]

@@ -7,13 +7,13 @@ HELM           ?= $(firstword $(wildcard $(NOLINGER_TOOLS)/bin/helm) helm)
 
 .PHONY: image manifests dashboards
 
-# An OCI archive, made without a container engine.
-image:
+# An OCI archive of the release's binaries, made without a container engine.
+image: dist
 	for arch in $(ARCHES); do \
-		CGO_ENABLED=0 GOOS=linux GOARCH=$$arch $(GO) build -trimpath -ldflags=-s -o dist/$$arch/nolinger ./cmd/nolinger || exit; \
+		mkdir -p dist/$$arch && tar -xf dist/release/*-linux-$$arch.tar.gz -C dist/$$arch --strip-components=1 || exit; \
 	done
 	CGO_ENABLED=0 $(GO) run -C tools/image -trimpath . -name "$(IMAGE)" -output "$(CURDIR)/dist/nolinger-image.tar" \
-		$(foreach arch,$(ARCHES),"$(arch)=$(CURDIR)/dist/$(arch)/nolinger")
+		$(foreach arch,$(ARCHES),"$(arch)=$(CURDIR)/dist/$(arch)")
 
 # Helm's versions differ in the blank lines that they leave.
 manifests:

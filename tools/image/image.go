@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -16,23 +17,19 @@ import (
 	"golang.org/x/crypto/x509roots/fallback/bundle"
 )
 
-// buildIndex makes one image for each ARCH=BINARY.
-func buildIndex(binaries []string, license []byte) (v1.ImageIndex, error) {
+// buildIndex makes one image for each ARCH=FOLDER.
+func buildIndex(releases []string) (v1.ImageIndex, error) {
 	var index v1.ImageIndex = empty.Index
-	for _, argument := range binaries {
-		arch, path, ok := strings.Cut(argument, "=")
+	for _, argument := range releases {
+		arch, folder, ok := strings.Cut(argument, "=")
 		if !ok {
-			return nil, fmt.Errorf("%q is not ARCH=BINARY", argument)
+			return nil, fmt.Errorf("%q is not ARCH=FOLDER", argument)
 		}
-		binary, err := os.ReadFile(path)
+		files, err := readRelease(folder)
 		if err != nil {
 			return nil, err
 		}
-		image, err := buildImage(arch, []file{
-			{"etc/ssl/certs/ca-certificates.crt", 0o644, certificateRoots()},
-			{"usr/bin/nolinger", 0o755, binary},
-			{"usr/share/licenses/nolinger/LICENSE", 0o644, license},
-		})
+		image, err := buildImage(arch, append(files, file{"etc/ssl/certs/ca-certificates.crt", 0o644, certificateRoots()}))
 		if err != nil {
 			return nil, err
 		}
@@ -41,6 +38,20 @@ func buildIndex(binaries []string, license []byte) (v1.ImageIndex, error) {
 		})
 	}
 	return index, nil
+}
+
+func readRelease(folder string) (files []file, err error) {
+	files = []file{
+		{path: "usr/bin/nolinger", mode: 0o755},
+		{path: "usr/share/licenses/nolinger/LICENSE", mode: 0o644},
+		{path: "usr/share/licenses/nolinger/NOTICES", mode: 0o644},
+	}
+	for i := range files {
+		if files[i].content, err = os.ReadFile(filepath.Join(folder, filepath.Base(files[i].path))); err != nil {
+			return nil, err
+		}
+	}
+	return files, nil
 }
 
 func buildImage(arch string, files []file) (v1.Image, error) {

@@ -21,17 +21,19 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// testIndex has binaries that hold the name of their architecture.
+// testIndex has files that hold the name of their architecture.
 func testIndex(t *testing.T) v1.ImageIndex {
-	var binaries []string
+	var releases []string
 	for _, arch := range []string{"amd64", "arm64"} {
-		path := filepath.Join(t.TempDir(), "nolinger")
-		if err := os.WriteFile(path, []byte(arch), 0o600); err != nil {
-			t.Fatal(err)
+		folder := t.TempDir()
+		for _, name := range []string{"nolinger", "LICENSE", "NOTICES"} {
+			if err := os.WriteFile(filepath.Join(folder, name), []byte(arch), 0o600); err != nil {
+				t.Fatal(err)
+			}
 		}
-		binaries = append(binaries, arch+"="+path)
+		releases = append(releases, arch+"="+folder)
 	}
-	return must(buildIndex(binaries, nil))
+	return must(buildIndex(releases))
 }
 
 func unpack(t *testing.T, archive io.Reader) map[string]file {
@@ -58,6 +60,9 @@ func TestEachPlatformGetsItsBinaryAndRoots(t *testing.T) {
 		config, files := must(image.ConfigFile()), unpack(t, mutate.Extract(image))
 		if binary := files[config.Config.Entrypoint[0]]; string(binary.content) != arch || binary.mode != 0o755 || config.Architecture != arch {
 			t.Errorf("%s: the image is for %s, and its entry point has %q with mode %o", arch, config.Architecture, binary.content, binary.mode)
+		}
+		if string(files["/usr/share/licenses/nolinger/NOTICES"].content) != arch {
+			t.Errorf("%s: no licences of the libraries", arch)
 		}
 		if !x509.NewCertPool().AppendCertsFromPEM(files["/etc/ssl/certs/ca-certificates.crt"].content) {
 			t.Errorf("%s: no roots", arch)

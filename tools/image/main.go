@@ -1,6 +1,6 @@
-// Command image packs nolinger's binaries into a reproducible OCI archive.
+// Command image packs nolinger's unpacked release archives into a reproducible OCI archive.
 //
-//	image -name NAME -output FILE ARCH=BINARY...
+//	image -name NAME -output FILE ARCH=FOLDER...
 //
 // It is a module of its own, so that nolinger's importers do not inherit its dependencies.
 package main
@@ -15,23 +15,18 @@ import (
 func main() {
 	name := flag.String("name", "", "the image's name and tag")
 	output := flag.String("output", "", "the archive to write")
-	license := flag.String("license", "../../LICENSE", "the licence to include")
 	flag.Parse()
-	if err := run(*name, *output, *license, flag.Args()); err != nil {
+	if err := run(*name, *output, flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, "image:", err)
 		os.Exit(1)
 	}
 }
 
-func run(name, output, licensePath string, binaries []string) error {
-	if name == "" || output == "" || len(binaries) == 0 {
-		return errors.New("usage: image -name NAME -output FILE ARCH=BINARY [ARCH=BINARY]")
+func run(name, output string, releases []string) error {
+	if name == "" || output == "" || len(releases) == 0 {
+		return errors.New("usage: image -name NAME -output FILE ARCH=FOLDER [ARCH=FOLDER]")
 	}
-	license, err := os.ReadFile(licensePath)
-	if err != nil {
-		return err
-	}
-	index, err := buildIndex(binaries, license)
+	index, err := buildIndex(releases)
 	if err != nil {
 		return err
 	}
