@@ -3,6 +3,7 @@
 package source
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/nolinger/nolinger/internal/source/document"
@@ -14,9 +15,15 @@ const (
 	MaxProbes = 250_000
 	// MaxProblems is how many errors end the reading of a file, and how many warnings are kept.
 	MaxProblems = 100
-	// maxExtras bounds the labels, headers and command arguments of one file.
-	maxExtras = 1_000_000
+	// maxContent bounds the bytes that all probes hold. Aliases, variables and
+	// patterns can make them far more than were written.
+	maxContent = 64 << 20
+	// ItemSize is what a label, header, status, argument or step of a pattern costs beside its text.
+	ItemSize = 64
 )
+
+// Usage is how much of the limits some probes take.
+type Usage struct{ Probes, Content int }
 
 // Origin says where in its file a probe was defined.
 type Origin struct {
@@ -32,9 +39,13 @@ type Findings struct {
 	Origins  []Origin
 	Errors   []*document.Error
 	Warnings []*document.Error
-	// Provisional is set if an error lies in a file that this one refers to, and so may go away by itself.
+	// Provisional is set if an error lies in a file that this one refers to, or in what
+	// other files hold, and so may go away by itself.
 	Provisional bool
-	extras      int
+	// Content is the bytes that Probes hold.
+	Content int
+	// Elsewhere is what other files take of the limits.
+	Elsewhere Usage
 }
 
 // Grow makes room for n more probes, which spares a long list repeated copying.
@@ -45,27 +56,48 @@ func (f *Findings) Grow(n int) {
 
 // Add records a probe. An error means that reading must stop.
 func (f *Findings) Add(spec probe.Spec, origin Origin) error {
-	if len(f.Probes) >= MaxProbes {
-		return document.Errorf(origin.Line, "more than %d probes, which is the limit", MaxProbes)
+	if f.Elsewhere.Probes+len(f.Probes) >= MaxProbes {
+		return f.pastLimit(origin.Line, fmt.Sprintf("%d probes", MaxProbes))
 	}
 	f.Probes, f.Origins = append(f.Probes, spec), append(f.Origins, origin)
-	extras := len(spec.Headers)
+	size := len(spec.Name) + len(spec.Group) + len(spec.Host) + len(spec.Path) + len(spec.Service) + len(spec.Application)
+	for _, header := range spec.Headers {
+		size += ItemSize + len(header.Name) + len(header.Value) + len(header.File)
+	}
+	if spec.TLS != nil {
+		size += len(spec.TLS.CAFile) + len(spec.TLS.CertFile) + len(spec.TLS.KeyFile)
+	}
 	if spec.Expect != nil {
-		extras += len(spec.Expect.Statuses)
+		size += ItemSize * len(spec.Expect.Statuses)
 	}
 	for _, argument := range spec.Command {
-		extras += 1 + len(argument)/64 // variables can make it far longer than it was written
+		size += ItemSize + len(argument)
 	}
-	return f.Keep(origin.Line, extras)
+	return f.Keep(origin.Line, size)
 }
 
-// Keep counts n more labels or the like against the file's limit. Add leaves
-// labels to its caller, since probes may share them. An error means that reading must stop.
-func (f *Findings) Keep(line, n int) error {
-	if f.extras += n; f.extras > maxExtras {
-		return document.Errorf(line, "more than %d labels, headers and arguments, which is the limit", maxExtras)
+// LabelsSize is for [Findings.Keep]. Add leaves labels to its caller, since probes may share them.
+func LabelsSize(labels map[string]string) (size int) {
+	for name, value := range labels {
+		size += ItemSize + len(name) + len(value)
+	}
+	return size
+}
+
+// Keep counts size more bytes against the limit. An error means that reading must stop.
+func (f *Findings) Keep(line, size int) error {
+	if f.Content += size; f.Elsewhere.Content+f.Content > maxContent {
+		return f.pastLimit(line, fmt.Sprintf("%d MiB of names, paths, labels, headers, patterns and arguments", maxContent>>20))
 	}
 	return nil
+}
+
+func (f *Findings) pastLimit(line int, limit string) error {
+	if f.Elsewhere == (Usage{}) {
+		return document.Errorf(line, "more than %s, which is the limit", limit)
+	}
+	f.Provisional = true
+	return document.Errorf(line, "with the other files there are more than %s, which is the limit", limit)
 }
 
 // Fail records an error, at the given line unless it has its own. It returns

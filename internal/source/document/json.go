@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"iter"
+	"slices"
 )
 
 // splitJSON cuts apart JSON values that follow each other with no separator, as jq prints them.
@@ -12,15 +13,26 @@ func splitJSON(docs iter.Seq[span]) iter.Seq[span] {
 		for doc := range docs {
 			cut := false
 			for end := nextJSON(doc.text); end > 0; end = nextJSON(doc.text) {
-				if !yield(span{joinSurrogates(doc.text[:end]), doc.offset}) {
+				if !yield(span{jsonAsYAML(doc.text[:end]), doc.offset}) {
 					return
 				}
 				doc, cut = span{doc.text[end:], doc.offset + bytes.Count(doc.text[:end], newline)}, true
 			}
 			if cut {
-				doc.text = joinSurrogates(doc.text)
+				doc.text = jsonAsYAML(doc.text)
 			}
 			if !yield(doc) {
+				return
+			}
+		}
+	}
+}
+
+// JSONValues cuts apart the JSON values that follow each other in clean text. Any other text is one value.
+func JSONValues(text []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for doc := range splitJSON(slices.Values([]span{{text: text}})) {
+			if !yield(doc.text) {
 				return
 			}
 		}

@@ -91,6 +91,9 @@ func parseOutline(doc span, start, pieceSize int, p *parser) (*Node, error) {
 		list.cutBlock(doc.text[start:], indent, pieceSize)
 	}
 	list.offset = doc.offset + bytes.Count(doc.text[:start], newline)
+	if len(doc.text)-len(list.text)+bytes.Count(list.text, newline) > maxText {
+		return nil, errTooLong(doc)
+	}
 	filler := strings.Repeat(" ", indent+1) + "[" + standIn + "]" + strings.Repeat("\n", bytes.Count(list.text, newline))
 	outline := slices.Concat(doc.text[:start], []byte(filler), doc.text[start+len(list.text):])
 	root, err := p.parse(span{outline, doc.offset})
@@ -177,6 +180,9 @@ func quoteEnd(text []byte, open int) int {
 func (l *longList) each(visit func(*Node) error) error {
 	start, offset := 0, l.offset
 	for _, end := range l.ends {
+		if end-start > maxText {
+			return errTooLong(span{offset: offset})
+		}
 		piece, err := l.parser.parse(span{l.piece(start, end), offset})
 		if err != nil {
 			return err

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"math"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -20,6 +22,8 @@ const (
 	maxDepth     = 100
 	// maxWeight bounds what is given to the YAML library at once: see weight.
 	maxWeight = 600_000
+	// maxText does so in bytes, since the library keeps several copies of a long value.
+	maxText = 16 << 20
 	// maxFileWeight bounds the time that a file takes.
 	maxFileWeight = 12_000_000
 	// maxAliased bounds the values that a file's aliases stand for, and
@@ -35,6 +39,12 @@ func Read(data []byte, visit func(*Node) error) error {
 	return read(data, pieceSize, visit)
 }
 
+// ReadWhole is [Read] for a caller that will go on to hold each document as one
+// tree, and so needs all of it within the limits on a list item.
+func ReadWhole(data []byte, visit func(*Node) error) error {
+	return read(data, math.MaxInt, visit)
+}
+
 func read(data []byte, pieceSize int, visit func(*Node) error) error {
 	text, err := CleanText(data)
 	if err != nil {
@@ -42,6 +52,9 @@ func read(data []byte, pieceSize int, visit func(*Node) error) error {
 	}
 	if weight(text) > maxFileWeight {
 		return Errorf(0, "too many values in one file (the limit is about 1.3 million in JSON, 3 million in YAML); split it up")
+	}
+	if at := tagDirective(text); at >= 0 {
+		return Errorf(1+bytes.Count(text[:at], newline), "a %%TAG directive is not supported; remove it")
 	}
 	count, aliased := 0, 0
 	for doc := range splitJSON(documents(text)) {
@@ -66,6 +79,21 @@ func read(data []byte, pieceSize int, visit func(*Node) error) error {
 	return nil
 }
 
+// tagDirective finds one, or gives -1. The library copies its prefix for each use, with no limit.
+func tagDirective(text []byte) int {
+	for pos := 0; ; pos++ {
+		i := bytes.Index(text[pos:], []byte("%TAG"))
+		if i < 0 {
+			return -1
+		}
+		pos += i
+		before, _ := utf8.DecodeLastRune(text[:pos])
+		if startsWithWord(text[pos:], "%TAG") && (pos == 0 || strings.ContainsRune("\n\ufeff\u0085\u2028\u2029", before)) {
+			return pos
+		}
+	}
+}
+
 // span is a stretch of a file that begins after offset line ends.
 type span struct {
 	text   []byte
@@ -78,7 +106,7 @@ func documents(text []byte) iter.Seq[span] {
 	return func(yield func(span) bool) {
 		start, offset, pos, inDirectives := 0, 0, 0, false
 		for line := range bytes.Lines(text) {
-			directive := bytes.HasPrefix(line, []byte("%YAML ")) || bytes.HasPrefix(line, []byte("%TAG "))
+			directive := bytes.HasPrefix(line, []byte("%YAML "))
 			marker := startsWithWord(line, "---")
 			if (marker || directive) && !inDirectives && pos > start {
 				if !yield(span{text[start:pos], offset}) {
@@ -112,7 +140,7 @@ func parseDocument(doc span, pieceSize int, aliased *int) (*Node, error) {
 			}
 		}
 	}
-	if outlineErr != nil && weight(doc.text) > maxWeight {
+	if outlineErr != nil && checkSize(doc) != nil {
 		return nil, outlineErr
 	}
 	return newParser(aliased).parse(doc)
@@ -123,7 +151,8 @@ func parseDocument(doc span, pieceSize int, aliased *int) (*Node, error) {
 func weight(text []byte) int {
 	total := 0
 	for i, c := range text {
-		spaced := i+1 == len(text) || isSpace(text[i+1])
+		// The library also breaks lines at U+0085, U+2028 and U+2029.
+		spaced := i+1 == len(text) || isSpace(text[i+1]) || text[i+1] == 0xc2 || text[i+1] == 0xe2
 		switch c {
 		case ':':
 			if spaced || i == 0 || !isAlphanumeric(text[i-1]) || !isAlphanumeric(text[i+1]) && text[i+1] != '/' {
@@ -144,10 +173,25 @@ func weight(text []byte) int {
 
 func isAlphanumeric(c byte) bool { return c >= '0' && c <= '9' || c|0x20 >= 'a' && c|0x20 <= 'z' }
 
+func errTooLong(s span) error {
+	return Errorf(s.offset+1, "a document or list item is longer than the limit of %d MiB; split it up", maxText>>20)
+}
+
+// checkSize refuses what is too much for the YAML library at once.
+func checkSize(s span) error {
+	if len(s.text) > maxText {
+		return errTooLong(s)
+	}
+	if weight(s.text) > maxWeight {
+		return Errorf(s.offset+1, "too many values in one document or list item (the limit is about 100,000); split it up")
+	}
+	return nil
+}
+
 // parse reads one document, or one piece of a long list.
 func (p *parser) parse(s span) (*Node, error) {
-	if weight(s.text) > maxWeight {
-		return nil, Errorf(s.offset+1, "too many values in one document or list item (the limit is about 100,000); split it up")
+	if err := checkSize(s); err != nil {
+		return nil, err
 	}
 	loader, err := yaml.NewLoader(bytes.NewReader(s.text), yaml.WithPlugin(p))
 	if err != nil {

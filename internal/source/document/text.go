@@ -3,7 +3,9 @@ package document
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"regexp"
+	"slices"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -44,7 +46,7 @@ func CleanText(data []byte) ([]byte, error) {
 		}
 		i += size
 	}
-	return joinSurrogates(plainSpaces(data)), nil
+	return jsonAsYAML(plainSpaces(data)), nil
 }
 
 var layout = regexp.MustCompile(`^[- \x{a0}]*([\w"]+:\x{a0})?`)
@@ -81,18 +83,34 @@ func utf16Order(data []byte) (order unicode.Endianness, ok bool) {
 	return order, false
 }
 
-var surrogatePair = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
-
-// joinSurrogates spells out the one JSON escape that YAML lacks.
-func joinSurrogates(data []byte) []byte {
-	if !bytes.Contains(data, []byte(`\ud`)) && !bytes.Contains(data, []byte(`\uD`)) || !json.Valid(data) {
+// jsonAsYAML respells what the YAML library would refuse or misread in valid
+// JSON. It leaves any other text as it is.
+func jsonAsYAML(data []byte) []byte {
+	holds := func(text string) bool { return bytes.Contains(data, []byte(text)) }
+	if !slices.ContainsFunc([]string{`\ud`, `\uD`, "\u0085", "\u2028", "\u2029"}, holds) || !json.Valid(data) {
 		return data
 	}
-	return surrogatePair.ReplaceAllFunc(data, func(escape []byte) []byte {
-		var char string
-		if escape[1] == '\\' || json.Unmarshal([]byte(`"`+string(escape)+`"`), &char) != nil {
-			return escape
+	respelt := bytes.NewBuffer(make([]byte, 0, len(data)))
+	for len(data) > 0 {
+		const pair = len(`\ud83d\ude00`)
+		r, size := utf8.DecodeRune(data)
+		switch {
+		case r == '\\' && data[1] == 'u' && len(data) >= pair && surrogatePair.Match(data[:pair]):
+			var char string
+			_ = json.Unmarshal(slices.Concat([]byte(`"`), data[:pair], []byte(`"`)), &char) // it has matched
+			respelt.WriteString(char)
+			size = pair
+		case r == '\\':
+			size = 2
+			respelt.Write(data[:size])
+		case r == 0x85 || r == 0x2028 || r == 0x2029: // line ends, to YAML
+			fmt.Fprintf(respelt, `\u%04x`, r)
+		default:
+			respelt.Write(data[:size])
 		}
-		return []byte(char)
-	})
+		data = data[size:]
+	}
+	return respelt.Bytes()
 }
+
+var surrogatePair = regexp.MustCompile(`^\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)

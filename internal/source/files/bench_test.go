@@ -1,11 +1,13 @@
 package files
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"runtime/debug"
 	"strconv"
+	"strings"
 	"testing"
 
 	"go.yaml.in/yaml/v4"
@@ -27,6 +29,43 @@ func BenchmarkLoad(b *testing.B) {
 			must(b, err)
 			must(b, yaml.Load(data, new(yaml.Node)))
 		}))
+	}
+}
+
+// BenchmarkGrowth reads each shape of input at two sizes. Ten times the input should cost ten times as much.
+func BenchmarkGrowth(b *testing.B) {
+	const pods = `{"apiVersion":"v1","kind":"Pod","metadata":{"name":"p%d"},"spec":{"containers":[{"name":"c","livenessProbe":{"grpc":{"port":1}}}]}}`
+	for _, shape := range []struct {
+		name string
+		style
+	}{
+		{"yaml", styles["block"]},
+		{"json", styles["json"]},
+		{"manifests", style{"", strings.Replace(pod("livenessProbe: {httpGet: {port: web}}"), "name: p", "name: p%d", 1), "---\n", ""}},
+		{"list", style{`{"kind":"List","items":[`, pods, ",", "]}"}},
+		{"jq", style{"", pods, "\n", ""}},
+		{"file_sd", style{"", "- targets: ['h%d:80']\n  labels: {team: shop}\n", "", ""}},
+		{"one-name", style{"probes:\n", "- url: tcp://127.0.0.1:1 # %d\n", "", ""}},
+		{"misspelt", style{"probes:\n", "- urll: p%d\n", "", ""}},
+		{"directory", style{"", one("p%d"), "", ""}},
+	} {
+		for _, count := range []int{3000, 30_000} {
+			b.Run(fmt.Sprint(shape.name, "/", count), func(b *testing.B) {
+				dir := b.TempDir()
+				if shape.name != "directory" {
+					write(b, dir+"/probes.yaml", manyProbes(shape.style, count))
+				}
+				for i := 0; shape.name == "directory" && i < count; i++ {
+					write(b, fmt.Sprintf("%s/%d.yaml", dir, i), fmt.Sprintf(shape.item, i))
+				}
+				b.ReportAllocs()
+				for b.Loop() {
+					if set := Load([]string{dir}, Options{}); len(set.Probes) != count && shape.name != "misspelt" {
+						b.Fatal(set.Problems)
+					}
+				}
+			})
+		}
 	}
 }
 

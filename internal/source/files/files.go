@@ -44,6 +44,8 @@ type Options struct {
 	AllAddresses bool
 	// Stdin is read, once, for the path "-".
 	Stdin io.Reader
+	// Stop ends the wait for a pipe that is named by its path.
+	Stop <-chan struct{}
 }
 
 // Set is what some paths hold.

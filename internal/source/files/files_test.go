@@ -103,6 +103,8 @@ func TestOwnFormatAsPeopleSaveIt(t *testing.T) {
 }
 
 func TestJSONEscapes(t *testing.T) {
+	const breaks = "a \u0085 b \u2028 c" // line ends to YAML, but not to JSON
+	expectProbes(t, loadText(`{"probes":[{"name":"`+breaks+`","url":"tcp://a:1"}]}`, ""), probe.Spec{Name: breaks, Protocol: probe.TCP, Host: "a", Port: 1})
 	set := loadText(`{"probes":[{"name":"\ud83d\ude00\\ud83d","url":"tcp:\/\/a:1"}]}`, "")
 	expectProbes(t, set, probe.Spec{Name: "\U0001F600\\ud83d", Protocol: probe.TCP, Host: "a", Port: 1})
 }
@@ -146,6 +148,8 @@ func TestErrorsNameLineAndCause(t *testing.T) {
 	}{
 		{"", 1, "empty"},
 		{"probes:\n", 1, "list is missing"},
+		{"new: 1\nversion: 2\nprobes: {a: b}", 2, "in format 2, and this release reads only up to 1"},
+		{"version: v1\nprobes: []", 1, "write 1, or leave it out"},
 		{"\nprobs: []", 2, `did you mean "probes"`},
 		{own + "peroid: 1s", 3, `did you mean "period"`},
 		{own + "period: 5", 3, "its unit"},
@@ -274,4 +278,15 @@ func TestLongListsReadAlike(t *testing.T) {
 	for _, name := range []string{"flow", "json"} {
 		expectProbes(t, loadText(manyProbes(styles[name], 2000), ""), want.Probes...)
 	}
+}
+
+func TestTargetListsThatPrometheusTakes(t *testing.T) {
+	for _, none := range []string{"null\n", `[{"targets": null}]`, "- targets:\n  labels: {a: b}"} {
+		expectProbes(t, loadText(none, ""))
+	}
+	if got := loadText(`[{"labels": {}}]`, "").Problems; len(got) != 1 || !got[0].Warning {
+		t.Errorf("got %v, want a warning", got)
+	}
+	set := loadText(`[{"Targets": ["a:1"], "Labels": {"__scrape_interval__": "1d2h", "__scrape_timeout__": "", "b": "", "c": "d"}}]`, "")
+	expectProbes(t, set, probe.Spec{Protocol: probe.TCP, Host: "a", Port: 1, Period: 26 * time.Hour, Labels: map[string]string{"c": "d"}})
 }

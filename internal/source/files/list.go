@@ -10,6 +10,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -26,6 +29,8 @@ type entry struct {
 	// doubtful is set for a directory's file whose name does not tell what it holds.
 	doubtful bool
 }
+
+func (e entry) isRegular() bool { return e.info != nil && e.info.Mode().IsRegular() }
 
 type lister struct {
 	entries []entry
@@ -77,7 +82,7 @@ func (l *lister) visit(path string, given bool) {
 }
 
 func (l *lister) visitDirectory(path string) {
-	children, err := os.ReadDir(path)
+	children, err := readDirectory(path, maxEntries-l.visited+1)
 	if l.visited+len(children) > maxEntries {
 		err = fmt.Errorf("more than %d files and directories, which is the limit", maxEntries)
 	}
@@ -86,10 +91,25 @@ func (l *lister) visitDirectory(path string) {
 		return
 	}
 	for _, child := range children {
-		if !ignored(child.Name()) {
-			l.visit(filepath.Join(path, child.Name()), false)
+		if !ignored(child) {
+			l.visit(filepath.Join(path, child), false)
 		}
 	}
+}
+
+// readDirectory gives the names in a directory in order, or any most of them.
+func readDirectory(path string, most int) ([]string, error) {
+	directory, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer directory.Close()
+	names, err := directory.Readdirnames(max(most, 1))
+	if errors.Is(err, io.EOF) {
+		return nil, nil
+	}
+	slices.Sort(names)
+	return names, err
 }
 
 // realPath resolves as much of path as exists.
@@ -126,7 +146,7 @@ func classify(name string) (ours, doubtful bool) {
 	return ours, !ours && (last == "" || last == ".conf" || last == ".cfg")
 }
 
-var opening = regexp.MustCompile(`^\x{feff}?(\s|#.*\n|---)*[-\[{\s"']*(probes|apiVersion|kind|targets|labels)["']?\s*:`)
+var opening = regexp.MustCompile(`^(\s|#.*\n|---|\{?\s*["']?version["']?\s*:[ "']*\d+["',]*)*[-\[{\s"']*(probes|apiVersion|kind|targets|labels)["']?\s*:`)
 
 // opensLikeOurs reports whether a file begins as one of the three formats does.
 func opensLikeOurs(path string) bool {
@@ -136,5 +156,8 @@ func opensLikeOurs(path string) bool {
 	}
 	defer f.Close()
 	head, err := io.ReadAll(io.LimitReader(f, 4<<10))
+	if err == nil {
+		head, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), head)
+	}
 	return err == nil && opening.Match(head)
 }

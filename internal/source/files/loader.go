@@ -1,16 +1,12 @@
 package files
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"errors"
-	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/nolinger/nolinger/internal/source"
@@ -21,15 +17,18 @@ import (
 // clockGrain covers the coarsest file times. A file younger than this could change and keep its time.
 const clockGrain = 2 * time.Second
 
-var errTooLarge = fmt.Errorf("larger than the limit of %d MiB; split it up", document.MaxFileSize>>20)
+// manyProblems is how many all files may have before each further file reports only one.
+const manyProblems = 10_000
 
 // file is what is known of one path.
 type file struct {
 	path string
 	// probes and origins are from the last good version, if there was one.
-	probes   []probe.Spec
-	origins  []source.Origin
-	problems []Problem
+	probes  []probe.Spec
+	origins []source.Origin
+	// size and content are the bytes of that version, and those that its probes hold.
+	size, content int
+	problems      []Problem
 	// round is when probes last changed.
 	round int
 	sum   [sha256.Size]byte
@@ -39,6 +38,20 @@ type file struct {
 	provisional bool
 	// stream is set for standard input or a pipe, which can be read only once.
 	stream bool
+}
+
+// totals are what files take of the limits that they share.
+type totals struct {
+	source.Usage
+	size, problems int
+}
+
+// add counts a file in, or with a sign of -1 out.
+func (t *totals) add(f *file, sign int) {
+	t.Probes += sign * len(f.probes)
+	t.Content += sign * f.content
+	t.size += sign * f.size
+	t.problems += sign * len(f.problems)
 }
 
 // loader remembers files from one round of reading to the next.
@@ -56,8 +69,17 @@ func (l *loader) refresh(entries []entry) (changed bool) {
 	for _, f := range before {
 		known[f.path] = f
 	}
+	// Files that are running count first, so that a new one displaces none.
+	kept, total := belowUnreadable(before, entries), totals{}
+	for _, e := range entries {
+		if f := known[e.path]; f != nil {
+			total.add(f, 1)
+		}
+		for _, f := range kept[filepath.Clean(e.path)] {
+			total.add(f, 1)
+		}
+	}
 	l.files = nil
-	probes := 0
 	for _, e := range entries {
 		f := known[e.path]
 		if f == nil && e.doubtful && !opensLikeOurs(e.path) {
@@ -66,20 +88,32 @@ func (l *loader) refresh(entries []entry) (changed bool) {
 		if f == nil {
 			f = &file{path: e.path}
 		}
-		changed = l.update(f, e, source.MaxProbes-probes) || changed
-		probes += len(f.probes)
-		l.files = append(l.files, f)
-		if e.err != nil && !errors.Is(e.err, fs.ErrNotExist) {
-			l.files = append(l.files, below(before, e.path)...)
-		}
+		total.add(f, -1)
+		changed = l.update(f, e, total) || changed
+		total.add(f, 1)
+		l.files = append(append(l.files, f), kept[filepath.Clean(e.path)]...)
 	}
 	return changed || !slices.Equal(before, l.files)
 }
 
-// below picks the files of a directory, which are kept while it cannot be read.
-func below(files []*file, directory string) []*file {
-	prefix := strings.TrimSuffix(directory, "/") + "/"
-	return slices.DeleteFunc(slices.Clone(files), func(f *file) bool { return !strings.HasPrefix(f.path, prefix) })
+// belowUnreadable gives the files of each directory that cannot be read, which are kept meanwhile.
+func belowUnreadable(files []*file, entries []entry) map[string][]*file {
+	kept := map[string][]*file{}
+	for _, e := range entries {
+		if e.err != nil && !errors.Is(e.err, fs.ErrNotExist) {
+			kept[filepath.Clean(e.path)] = nil
+		}
+	}
+	for _, f := range files {
+		for path := filepath.Clean(f.path); len(kept) > 0 && path != filepath.Dir(path); {
+			path = filepath.Dir(path)
+			if others, unreadable := kept[path]; unreadable {
+				kept[path] = append(others, f)
+				break
+			}
+		}
+	}
+	return kept
 }
 
 // distrust makes the next round compare contents, whatever sizes and times say.
@@ -89,17 +123,17 @@ func (l *loader) distrust() {
 	}
 }
 
-// update reads a file that may have changed. It may hold up to room probes.
-func (l *loader) update(f *file, e entry, room int) (changed bool) {
-	if f.stream || e.err == nil && !f.provisional && sameState(f.settled, e.info) {
+// update reads a file that may have changed.
+func (l *loader) update(f *file, e entry, others totals) (changed bool) {
+	if f.stream && !e.isRegular() || e.err == nil && !f.provisional && sameState(f.settled, e.info) {
 		return false
 	}
 	if e.err != nil {
 		return f.fail(e.err)
 	}
-	f.settled, f.stream = nil, e.info == nil || !e.info.Mode().IsRegular()
+	f.settled, f.stream = nil, !e.isRegular()
 	old := !f.stream && time.Since(e.info.ModTime()) > clockGrain
-	data, err := l.read(e)
+	data, err := read(e, l.options, document.MaxFileSize-others.size)
 	if err != nil {
 		return f.fail(err)
 	}
@@ -111,18 +145,18 @@ func (l *loader) update(f *file, e entry, room int) (changed bool) {
 	if same && !f.provisional {
 		return false
 	}
-	found, good := parse(data, f.directory(), l.options)
+	found, good := parse(data, f.directory(), l.options, others.Usage)
 	f.sum, f.provisional = sum, found.Provisional
-	if len(found.Probes) > room {
-		return f.fail(fmt.Errorf("with this file there are more than %d probes, which is the limit", source.MaxProbes))
-	}
-	f.report(found)
+	f.report(found, manyProblems-others.problems)
 	if same && slices.Equal(before, f.problems) {
 		return false
 	}
 	// With nothing to fall back on, the valid probes of a broken file are better than none.
 	if good || len(f.probes) == 0 {
 		f.probes, f.origins, f.round = found.Probes, found.Origins, l.round
+		if f.size, f.content = len(data), found.Content; len(f.probes) == 0 {
+			f.size, f.content = 0, 0
+		}
 	}
 	return true
 }
@@ -140,39 +174,10 @@ func sameState(a, b fs.FileInfo) bool {
 	return a != nil && b != nil && os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
 }
 
-func (l *loader) read(e entry) ([]byte, error) {
-	if e.path == stdinPath {
-		if l.options.Stdin == nil {
-			return nil, errors.New("there is no standard input")
-		}
-		return readBounded(l.options.Stdin, 0)
-	}
-	if e.info.Size() > document.MaxFileSize {
-		return nil, errTooLarge
-	}
-	f, err := os.Open(e.path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return readBounded(f, e.info.Size())
-}
-
-func readBounded(r io.Reader, expected int64) ([]byte, error) {
-	buffer := bytes.NewBuffer(make([]byte, 0, expected+bytes.MinRead))
-	if _, err := buffer.ReadFrom(io.LimitReader(r, document.MaxFileSize+1)); err != nil {
-		return nil, err
-	}
-	if buffer.Len() > document.MaxFileSize {
-		return nil, errTooLarge
-	}
-	return buffer.Bytes(), nil
-}
-
 // fail records that the file cannot be used. Only one that is gone loses its probes.
 func (f *file) fail(err error) (changed bool) {
 	if errors.Is(err, fs.ErrNotExist) {
-		f.probes, f.origins = nil, nil
+		f.probes, f.origins, f.size, f.content = nil, nil, 0, 0
 	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
@@ -183,9 +188,12 @@ func (f *file) fail(err error) (changed bool) {
 	return changed
 }
 
-func (f *file) report(found source.Findings) {
+func (f *file) report(found source.Findings, room int) {
 	f.problems = nil
 	for i, fault := range slices.Concat(found.Errors, found.Warnings) {
+		if i >= max(room, 1) {
+			break
+		}
 		f.problems = append(f.problems, Problem{File: f.path, Line: fault.Line, Message: fault.Message, Warning: i >= len(found.Errors)})
 	}
 	slices.SortStableFunc(f.problems, func(a, b Problem) int { return a.Line - b.Line })

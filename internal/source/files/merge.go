@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/nolinger/nolinger/internal/source"
+	"github.com/nolinger/nolinger/internal/source/document"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -134,11 +135,16 @@ func (m *merger) container(spec *probe.Spec) renumbered {
 }
 
 func (m *merger) clash(at place, warning bool, format string, args ...any) {
-	if warning && m.clashes >= source.MaxProblems/2 || m.clashes >= source.MaxProblems {
+	most := source.MaxProblems
+	if len(m.problems) >= manyProblems {
+		most = 1
+	}
+	// Warnings leave room for errors.
+	if warning && m.clashes >= most/2 || m.clashes >= most {
 		return
 	}
 	m.clashes++
 	m.problems = append(m.problems, Problem{
-		File: at.file.path, Line: at.file.origins[at.index].Line, Message: fmt.Sprintf(format, args...), Warning: warning,
+		File: at.file.path, Line: at.file.origins[at.index].Line, Message: document.Errorf(0, format, args...).Message, Warning: warning,
 	})
 }

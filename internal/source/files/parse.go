@@ -9,11 +9,13 @@ import (
 	"github.com/nolinger/nolinger/internal/source/filesd"
 	"github.com/nolinger/nolinger/internal/source/manifest"
 	"github.com/nolinger/nolinger/internal/source/native"
+	"github.com/nolinger/nolinger/probe"
 )
 
 // parse reads one file of any format, and reports whether it is whole and free of errors.
 // Relative paths in it start from dir.
-func parse(data []byte, dir string, o Options) (found source.Findings, good bool) {
+func parse(data []byte, dir string, o Options, elsewhere source.Usage) (found source.Findings, good bool) {
+	found.Elsewhere = elsewhere
 	documents, own := 0, native.NewReader(dir, o.Host, &found)
 	err := document.Read(data, func(doc *document.Node) error {
 		documents++
@@ -24,12 +26,18 @@ func parse(data []byte, dir string, o Options) (found source.Findings, good bool
 	case err != nil:
 		// How much was read before such an error is a matter of chance.
 		return source.Findings{Errors: append(found.Errors, document.At(0, err)), Provisional: found.Provisional}, false
+	case string(bytes.TrimSpace(data)) == "null":
+		return found, true // a file_sd list of no groups, as a Go program writes it
 	case documents == 0 && bytes.Contains(data, []byte("#")):
 		found.Warn(document.Errorf(1, empty))
 	case documents == 0:
 		found.Errors = append(found.Errors, document.Errorf(1, empty))
 	}
 	dropRepeatedNames(&found)
+	if len(found.Errors) > 0 {
+		// Room was made for the broken probes too.
+		found.Probes, found.Origins = append([]probe.Spec(nil), found.Probes...), append([]source.Origin(nil), found.Origins...)
+	}
 	return found, documents > 0 && len(found.Errors) == 0
 }
 

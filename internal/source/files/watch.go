@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
-
-	"github.com/fsnotify/fsnotify"
 )
 
 const (
@@ -19,6 +17,8 @@ const (
 	maxDelay  = 2 * time.Second
 	// pollPeriod catches what inotify misses: network file systems, or no watches left.
 	pollPeriod = 10 * time.Second
+	// maxWatchWarnings is low, as one cause usually hits every directory.
+	maxWatchWarnings = 10
 )
 
 // Watch loads once, then calls apply after every change and every receive on
@@ -30,12 +30,10 @@ func Watch(ctx context.Context, paths []string, o Options, reload <-chan struct{
 }
 
 func watch(ctx context.Context, paths []string, o Options, reload <-chan struct{}, apply func(Set), poll time.Duration) error {
-	events, err := fsnotify.NewWatcher()
-	if err != nil {
-		return fmt.Errorf("watch probe files: %w", err)
-	}
-	defer events.Close()
-	w := watcher{loader: loader{options: o}, paths: paths, events: events, apply: apply, isDirectory: map[string]bool{}}
+	o.Stop = ctx.Done()
+	w := watcher{loader: loader{options: o}, paths: paths, apply: apply, isDirectory: map[string]bool{}}
+	w.notifier = startNotifier()
+	defer w.notifier.close()
 	if err := w.createDirectories(); err != nil {
 		return err
 	}
@@ -46,9 +44,9 @@ func watch(ctx context.Context, paths []string, o Options, reload <-chan struct{
 
 type watcher struct {
 	loader
-	paths  []string
-	events *fsnotify.Watcher
-	apply  func(Set)
+	paths    []string
+	notifier *notifier
+	apply    func(Set)
 	// isDirectory holds what each of paths was when last seen.
 	isDirectory map[string]bool
 	// watched holds real paths: true for a directory of probe files, false for
@@ -79,14 +77,12 @@ func (w *watcher) run(ctx context.Context, reload <-chan struct{}, poll time.Dur
 			}
 			w.distrust()
 			w.scan(true)
-		case event := <-w.events.Events:
+		case event := <-w.notifier.events:
 			if w.matters(event.Name) {
 				postpone()
 			}
-		case err := <-w.events.Errors:
-			if err != nil {
-				postpone() // events may have been lost
-			}
+		case <-w.notifier.lost:
+			postpone()
 		case <-timer.C:
 			if !deadline.IsZero() {
 				w.distrust()
@@ -157,11 +153,16 @@ func (w *watcher) scan(always bool) {
 		w.watchName(path)
 		w.watchName(resolved)
 	}))
+	removed := false
 	for directory := range before {
 		if _, wanted := w.watched[directory]; !wanted {
-			// This fails if the directory is gone, and its watch with it.
-			_ = w.events.Remove(directory)
+			removed = w.notifier.remove(directory) || removed
 		}
+	}
+	if removed {
+		// A watch follows its directory, so that of an old path may have been the one of a new path too.
+		w.scan(always || changed || warned != len(w.warnings))
+		return
 	}
 	if changed || always || warned != len(w.warnings) {
 		set := merge(w.files)
@@ -192,7 +193,7 @@ func (w *watcher) watchDirectory(path string, whole bool) {
 	if watched {
 		return
 	}
-	if err := w.events.Add(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := w.notifier.add(path); err != nil && !errors.Is(err, fs.ErrNotExist) && len(w.warnings) < maxWatchWarnings {
 		message := fmt.Sprintf("cannot be watched (%v), so changes are seen only every %v", err, pollPeriod)
 		w.warnings = append(w.warnings, Problem{File: path, Message: message, Warning: true})
 	}

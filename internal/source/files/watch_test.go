@@ -119,3 +119,38 @@ func TestNewFileCannotTakeARunningName(t *testing.T) {
 		t.Errorf("got %+v", set)
 	}
 }
+
+func TestWatchFollowsARenamedTree(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	write(t, dir+"/x/y/a.yaml", one("a"))
+	write(t, dir+"/y.yaml", one("m"))
+	w := startWatch(t, dir)
+	w.await("a m", 0)
+	must(t, os.Rename(dir+"/x", dir+"/z"))
+	w.await("m a", 0)
+	write(t, dir+"/z/y/a.yaml", one("b"))
+	w.await("m b", 0)
+}
+
+// fsnotify reports a directory that was moved and deleted before it could look, and holds its lock meanwhile.
+func TestNotifierOutlivesAnError(t *testing.T) {
+	t.Parallel()
+	dir, n := t.TempDir(), startNotifier()
+	defer n.close()
+	must(t, os.Mkdir(dir+"/a", 0o755))
+	must(t, n.add(dir+"/a"))
+	write(t, dir+"/a/f", "") // fsnotify goes no further until this event is taken
+	must(t, os.Rename(dir+"/a", dir+"/b"))
+	must(t, os.RemoveAll(dir+"/b"))
+	for {
+		select {
+		case <-n.events:
+			must(t, n.add(dir))
+		case <-n.lost:
+			return
+		case <-time.After(30 * time.Second):
+			t.Fatal("no error was reported")
+		}
+	}
+}

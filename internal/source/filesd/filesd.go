@@ -5,8 +5,11 @@ import (
 	"cmp"
 	"maps"
 	"net"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/prometheus/common/model"
 
 	"github.com/nolinger/nolinger/internal/source"
 	"github.com/nolinger/nolinger/internal/source/document"
@@ -29,14 +32,21 @@ func Read(doc *document.Node, found *source.Findings) error {
 			return document.Errorf(n.Line, `a list at the top level holds file_sd groups, each with "targets"; a list of probes goes under "probes:"`)
 		}
 		var g group
-		item := document.Field{Key: "a file_sd group", Line: n.Line, Value: n}
+		fields := withLowerCaseKeys(n)
+		item := document.Field{Key: "a file_sd group", Line: n.Line, Value: fields}
 		if err := item.Fields([]string{"targets", "labels"}, g.decode); err != nil {
 			return found.Fail(n.Line, err)
 		}
-		if g.targets.Value == nil {
-			return found.Fail(n.Line, item.Errorf(`the targets are missing; write "targets: []" for none`))
+		switch {
+		case n.Kind == document.Null:
+			return found.Fail(n.Line, item.Errorf("it is empty; is the file complete?"))
+		case !fields.Has("targets"):
+			found.Warn(item.Errorf(`it has no targets; write "targets: []" if that is meant`))
 		}
-		if err := found.Keep(n.Line, len(g.labels)); err != nil {
+		if g.targets.Value == nil {
+			return nil
+		}
+		if err := found.Keep(n.Line, source.LabelsSize(g.labels)); err != nil {
 			return err
 		}
 		return g.targets.Items(func(target document.Field) error {
@@ -47,6 +57,27 @@ func Read(doc *document.Node, found *source.Findings) error {
 			return found.Add(spec, source.Origin{Line: target.Line})
 		})
 	})
+}
+
+// withLowerCaseKeys follows Prometheus, which takes the "Targets" of a Go program's JSON.
+func withLowerCaseKeys(n *document.Node) *document.Node {
+	lower := *n
+	lower.Fields = slices.Clone(n.Fields)
+	for i, f := range lower.Fields {
+		lower.Fields[i].Key = strings.ToLower(f.Key)
+	}
+	return &lower
+}
+
+// duration also takes Prometheus' days, weeks and years. There, an empty label is one that is not set.
+func duration(label document.Field, least time.Duration) (time.Duration, error) {
+	if label.Value.Word() == "" {
+		return 0, nil
+	}
+	if d, err := model.ParseDuration(label.Value.Word()); err == nil && time.Duration(d) >= least {
+		return time.Duration(d), nil
+	}
+	return label.Duration(least)
 }
 
 func (g *group) decode(f document.Field) (err error) {
@@ -62,13 +93,13 @@ func (g *group) decode(f document.Field) (err error) {
 		g.scheme = scheme
 	}
 	g.scheme = cmp.Or(g.labels["__scheme__"], g.scheme)
-	maps.DeleteFunc(g.labels, func(name, _ string) bool { return strings.HasPrefix(name, "__") })
+	maps.DeleteFunc(g.labels, func(name, value string) bool { return value == "" || strings.HasPrefix(name, "__") })
 	return f.Fields(nil, func(label document.Field) (err error) {
 		switch label.Key {
 		case "__scrape_interval__":
-			g.period, err = label.Duration(probe.MinPeriod)
+			g.period, err = duration(label, probe.MinPeriod)
 		case "__scrape_timeout__":
-			g.timeout, err = label.Duration(time.Nanosecond)
+			g.timeout, err = duration(label, time.Nanosecond)
 		}
 		return err
 	})

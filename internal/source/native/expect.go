@@ -5,11 +5,18 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/nolinger/nolinger/internal/source"
 	"github.com/nolinger/nolinger/internal/source/document"
 	"github.com/nolinger/nolinger/probe"
 )
 
-func decodeExpect(e *probe.Expect, f document.Field) error {
+// maxPattern keeps the compiling of one pattern, whose repeats are written out, to tens of megabytes.
+const maxPattern = 4 << 10
+
+// maxStatuses is how many there are from 100 to 599.
+const maxStatuses = 500
+
+func (e *entry) decodeExpect(f document.Field) error {
 	addStatuses := func(f document.Field) error {
 		text, err := f.Word()
 		if err != nil {
@@ -17,17 +24,19 @@ func decodeExpect(e *probe.Expect, f document.Field) error {
 		}
 		for word := range strings.SplitSeq(text, ",") {
 			statuses, ok := parseStatuses(word)
-			if !ok {
+			if len(e.expect.Statuses) == maxStatuses {
+				return f.Errorf("more than %d statuses, which is the limit", maxStatuses)
+			} else if !ok {
 				return f.Errorf("%q is not a status from 100 to 599, or a range such as 200-299 or 2xx", strings.TrimSpace(word))
 			}
-			e.Statuses = append(e.Statuses, statuses)
+			e.expect.Statuses = append(e.expect.Statuses, statuses)
 		}
 		return nil
 	}
 	return f.Fields([]string{"status", "body"}, func(f document.Field) (err error) {
 		switch {
 		case f.Key == "body":
-			e.Body, err = decodePattern(f)
+			e.expect.Body, e.patternSize, err = decodePattern(f)
 		case f.Value.Kind != document.List:
 			err = addStatuses(f)
 		case f.Value.Len() == 0:
@@ -54,13 +63,23 @@ func parseStatuses(word string) (statuses probe.StatusRange, ok bool) {
 	return statuses, statuses.Low >= 100 && statuses.Low <= statuses.High && statuses.High <= 599
 }
 
-func decodePattern(f document.Field) (string, error) {
-	pattern, err := f.Word()
+// decodePattern also estimates the bytes that the pattern takes once compiled.
+func decodePattern(f document.Field) (pattern string, size int, err error) {
+	if pattern, err = f.Word(); err != nil {
+		return "", 0, err
+	} else if len(pattern) > maxPattern {
+		return "", 0, f.Errorf("longer than the limit of %d KiB", maxPattern>>10)
+	}
+	parsed, err := syntax.Parse(pattern, syntax.Perl)
 	if err != nil {
-		return "", err
+		return "", 0, f.Errorf("not a regular expression: %s", strings.TrimPrefix(err.Error(), "error parsing regexp: "))
 	}
-	if _, err := syntax.Parse(pattern, syntax.Perl); err != nil {
-		return "", f.Errorf("not a regular expression: %s", strings.TrimPrefix(err.Error(), "error parsing regexp: "))
+	program, err := syntax.Compile(parsed.Simplify())
+	if err != nil {
+		return "", 0, f.Errorf("%v", err)
 	}
-	return pattern, nil
+	for _, step := range program.Inst {
+		size += source.ItemSize + 4*len(step.Rune)
+	}
+	return pattern, len(pattern) + size, nil
 }

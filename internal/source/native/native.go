@@ -16,6 +16,9 @@ import (
 	"github.com/nolinger/nolinger/probe"
 )
 
+// formatVersion is the latest format. A document that names none is in format 1.
+const formatVersion = 1
+
 var fields = slices.Concat([]string{
 	"name", "url", "kind", "period", "timeout", "initialDelay", "close", "headers", "host", "group", "labels",
 	"tls", "expect", "onBrokenBody", "env",
@@ -55,7 +58,7 @@ func (r *Reader) Read(doc *document.Node) error {
 		if spec.Inactive != "" {
 			found.Warn(document.Errorf(item.Line, "the probe will not run: %s", spec.Inactive))
 		}
-		if err := found.Keep(item.Line, len(spec.Labels)); err != nil {
+		if err := found.Keep(item.Line, source.LabelsSize(spec.Labels)+e.patternSize); err != nil {
 			return err
 		}
 		return found.Add(spec, source.Origin{Line: item.Line, Named: e.name != ""})
@@ -63,20 +66,39 @@ func (r *Reader) Read(doc *document.Node) error {
 }
 
 func probeList(doc *document.Node) (list document.Field, err error) {
+	// A later format may have fields that this release does not know, so its version goes first.
+	for _, f := range doc.Fields {
+		if f.Key == "version" && f.Value.Kind != document.Null {
+			if err := checkVersion(f); err != nil {
+				return list, err
+			}
+		}
+	}
 	for _, f := range doc.Fields {
 		switch {
+		case f.Key == "version":
 		case f.Key == "probes" && list.Value != nil:
 			return list, f.Errorf("already given at line %d", list.Line)
 		case f.Key == "probes":
 			list = f
 		case !f.Value.Anchored && !strings.HasPrefix(f.Key, "x-"):
-			return list, document.Errorf(f.Line, `unknown field %q; only "probes", anchors and names that begin with "x-" go at the top level`, f.Key)
+			return list, document.Errorf(f.Line, `unknown field %q; only "version", "probes", anchors and names that begin with "x-" go at the top level`, f.Key)
 		}
 	}
 	if list.Value == nil || list.Value.Kind == document.Null {
 		return list, document.Errorf(list.Line, `probes: the list is missing; write "probes: []" to run none`)
 	}
 	return list, nil
+}
+
+func checkVersion(f document.Field) error {
+	switch version, err := f.Count(); {
+	case err != nil || version < 1:
+		return f.Errorf("%q is not a version of the format; write %d, or leave it out", f.Value.Word(), formatVersion)
+	case version > formatVersion:
+		return f.Errorf("the file is in format %d, and this release reads only up to %d; upgrade nolinger", version, formatVersion)
+	}
+	return nil
 }
 
 // entry is one item of the list, as written.
@@ -90,6 +112,7 @@ type entry struct {
 	labels                        map[string]string
 	tls                           probe.TLS
 	expect                        probe.Expect
+	patternSize                   int
 	env                           []corev1.EnvVar
 	kubernetes                    corev1.Probe
 	files                         *references
@@ -120,7 +143,7 @@ func (e *entry) decode(f document.Field) (err error) {
 	case "tls":
 		e.tls, err = decodeTLS(f, e.files)
 	case "expect":
-		err = decodeExpect(&e.expect, f)
+		err = e.decodeExpect(f)
 	case "onBrokenBody":
 		var outcome string
 		outcome, err = document.Enum(f, "unknown", "fail")

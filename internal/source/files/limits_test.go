@@ -1,0 +1,125 @@
+package files
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/nolinger/nolinger/internal/source"
+	"github.com/nolinger/nolinger/internal/source/document"
+)
+
+func expectRefusal(t *testing.T, set Set, want string) {
+	t.Helper()
+	if got := set.Problems; len(got) != 1 || got[0].Warning || !strings.Contains(got[0].Message, want) {
+		t.Errorf("got %.300s, want %q", fmt.Sprint(got), want)
+	}
+}
+
+// aliased gives count probes with 60 kB of labels each, from a short file.
+func aliased(prefix string, count int) string {
+	text := "x-a: &a {url: 'tcp://127.0.0.1:1', labels: {a: " + strings.Repeat("x", 60_000) + "}}\nprobes:\n"
+	return text + manyProbes(style{item: "- {<<: *a, name: " + prefix + "%d}\n"}, count)
+}
+
+func TestLimitsOfOneFile(t *testing.T) {
+	const http = "probes:\n- url: http://a/\n  expect: "
+	for want, text := range map[string]string{
+		"limit of 100 levels":             "probes: " + strings.Repeat("[", 1000),
+		"aliases expand to more":          "x-a: &a [" + strings.Repeat("0,", 3000) + "]\nx-b: [" + strings.Repeat("*a,", 3000) + "]",
+		"too many values in one document": "a:\n" + strings.Repeat("-\u2028", 400_000),
+		"limit of 16 MiB":                 "a: " + strings.Repeat("a", 16<<20),
+		"%TAG directive":                  "%TAG !a! b\n---\nprobes: []",
+		"more than 64 MiB of names":       aliased("p", 1200),
+		"limit of 4 KiB":                  http + "{body: " + strings.Repeat("a", 5000) + "}",
+		"patterns and arguments":          http + `{body: '` + strings.Repeat(`\pL{1000}`, 20) + "'}",
+		"more than 500 statuses":          http + "{status: '200" + strings.Repeat(",200", 500) + "'}",
+	} {
+		expectRefusal(t, loadText(text, ""), want)
+	}
+}
+
+func TestFilesShareTheLimitsAndRunningOnesGoFirst(t *testing.T) {
+	dir := t.TempDir()
+	var l loader
+	load := func() Set {
+		l.refresh(list([]string{dir}, nil))
+		return merge(l.files)
+	}
+	write(t, dir+"/z.yaml", aliased("z", 700))
+	load()
+	write(t, dir+"/a.yaml", aliased("a", 700))
+	set := load()
+	if expectRefusal(t, set, "with the other files"); len(set.Probes) != 700 || set.Probes[0].Name != "z0" {
+		t.Fatalf("got %.50s", names(set))
+	}
+	must(t, os.Truncate(dir+"/a.yaml", document.MaxFileSize))
+	expectRefusal(t, load(), "with the other files it is larger")
+	write(t, dir+"/a.yaml", aliased("a", 700))
+	load()
+	must(t, os.Remove(dir+"/z.yaml"))
+	if set := load(); len(set.Problems) > 0 || len(set.Probes) != 700 || set.Probes[0].Name != "a0" {
+		t.Errorf("got %.50s, %v", names(set), set.Problems)
+	}
+}
+
+func TestProbesAreCountedWithOtherFiles(t *testing.T) {
+	for elsewhere, fits := range map[int]bool{source.MaxProbes - 1: true, source.MaxProbes: false} {
+		if found, good := parse([]byte(one("a")), "", Options{}, source.Usage{Probes: elsewhere}); good != fits {
+			t.Errorf("beside %d: %v", elsewhere, found.Errors)
+		}
+	}
+}
+
+func TestEveryBrokenFileIsNamedWithinTheLimitOnProblems(t *testing.T) {
+	dir := t.TempDir()
+	for i := range 120 {
+		write(t, fmt.Sprintf("%s/%d.yaml", dir, i), "probes: ["+strings.Repeat("0,", 100)+"]")
+	}
+	if got := Load([]string{dir}, Options{}).Problems; len(got) != manyProblems+20 {
+		t.Errorf("got %d problems", len(got))
+	}
+}
+
+func TestUnreadableDirectoryKeepsItsProbes(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "d")
+	write(t, dir+"/x/a.yaml", one("a"))
+	var l loader
+	l.refresh(list([]string{dir + "/"}, nil))
+	for range 2 {
+		l.refresh([]entry{{path: dir + "/", err: syscall.EIO}})
+		if set := merge(l.files); names(set) != "a" || len(set.Problems) != 1 {
+			t.Errorf("got %s, %v", names(set), set.Problems)
+		}
+	}
+}
+
+func TestPipesAndDevices(t *testing.T) {
+	t.Parallel()
+	expectRefusal(t, Load([]string{"/dev/zero"}, Options{}), "limit of 64 MiB")
+	pipe := filepath.Join(t.TempDir(), "pipe")
+	must(t, syscall.Mkfifo(pipe, 0o600))
+	expectRefusal(t, Load([]string{pipe}, Options{}), "nothing writes to")
+
+	stalled, err := os.OpenFile(pipe, os.O_RDWR, 0)
+	must(t, err)
+	defer stalled.Close()
+	stop := make(chan struct{})
+	close(stop)
+	expectRefusal(t, Load([]string{pipe}, Options{Stop: stop}), "interrupted")
+
+	// This is the shell's <(command).
+	r, w, err := os.Pipe()
+	must(t, err)
+	defer r.Close()
+	go func() {
+		defer w.Close()
+		fmt.Fprint(w, one("a"))
+	}()
+	if set := Load([]string{fmt.Sprint("/dev/fd/", r.Fd())}, Options{}); names(set) != "a" || len(set.Problems) > 0 {
+		t.Errorf("got %s, %v", names(set), set.Problems)
+	}
+}

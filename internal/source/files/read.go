@@ -1,0 +1,95 @@
+package files
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/nolinger/nolinger/internal/source/document"
+)
+
+// writerWait is how long a named pipe may be without a writer.
+const writerWait = 2 * time.Second
+
+// Read gives the bytes at one path, within the limits that [Load] applies to a file.
+func Read(path string, o Options) (data []byte, err error) {
+	e := entry{path: path}
+	if path != stdinPath {
+		if e.info, err = os.Stat(path); err != nil {
+			return nil, err
+		}
+	}
+	if data, err = read(e, o, document.MaxFileSize); err != nil {
+		if _, named := errors.AsType[*fs.PathError](err); !named {
+			err = fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	return data, err
+}
+
+// read gives a file of up to room bytes.
+func read(e entry, o Options, room int) ([]byte, error) {
+	if e.path == stdinPath {
+		if o.Stdin == nil {
+			return nil, errors.New("there is no standard input")
+		}
+		return readBounded(o.Stdin, 0, room)
+	}
+	// Opening a pipe would otherwise wait for a writer, for ever.
+	f, err := os.OpenFile(e.path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	if e.isRegular() {
+		return readBounded(f, e.info.Size(), room)
+	}
+	done := make(chan struct{})
+	defer close(done)
+	go func() {
+		select {
+		case <-o.Stop:
+			f.Close()
+		case <-done:
+		}
+	}()
+	// A pipe reads as empty until its writer comes.
+	for giveUp := time.Now().Add(writerWait); time.Now().Before(giveUp); time.Sleep(10 * time.Millisecond) {
+		data, err := readBounded(f, 0, room)
+		if errors.Is(err, os.ErrClosed) {
+			return nil, errors.New("interrupted")
+		} else if err != nil || len(data) > 0 || e.info.Mode()&fs.ModeNamedPipe == 0 {
+			return data, err
+		}
+	}
+	return nil, errors.New("it is a pipe that nothing writes to")
+}
+
+func readBounded(r io.Reader, expected int64, room int) (data []byte, err error) {
+	if expected > int64(room) {
+		return nil, tooLarge(room)
+	}
+	if r = io.LimitReader(r, int64(room)+1); expected == 0 {
+		data, err = io.ReadAll(r)
+	} else {
+		buffer := bytes.NewBuffer(make([]byte, 0, expected+bytes.MinRead))
+		_, err = buffer.ReadFrom(r)
+		data = buffer.Bytes()
+	}
+	if len(data) > room {
+		return nil, tooLarge(room)
+	}
+	return data, err
+}
+
+func tooLarge(room int) error {
+	if room < document.MaxFileSize {
+		return fmt.Errorf("with the other files it is larger than the limit of %d MiB", document.MaxFileSize>>20)
+	}
+	return fmt.Errorf("larger than the limit of %d MiB", document.MaxFileSize>>20)
+}
