@@ -123,16 +123,16 @@ func (f *relayFlags) run(command *cobra.Command) error {
 		return err
 	}
 	defer status.Close()
-	handlers := map[net.Listener]http.Handler{status: &relay.Relay{
+	handlers := map[net.Listener]http.Handler{status: relay.New(relay.Options{
 		Checker: checker, Probers: probers, Application: host, StatusPort: int(netip.MustParseAddrPort(status.Addr().String()).Port()),
 		DefaultTimeout: f.defaultTimeout, OfferHTTP2: switchVariable("ISTIO_ENABLE_HTTP2_PROBING", true), Ready: ready, Logger: logger,
-	}}
+	})}
 	if f.readyListen != "" {
 		listener, err := net.Listen("tcp", f.readyListen)
 		if err != nil {
 			return err
 		}
-		handlers[listener] = &relay.Relay{Ready: ready}
+		handlers[listener] = relay.New(relay.Options{Ready: ready})
 	}
 	logger.Info("relay started", "version", version(), "listen", status.Addr().String(), "application", host, "probers", len(probers))
 	// One relay runs in each pod, so its memory counts for more than its CPU.

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -34,16 +32,7 @@ func newRewriteCommand() *cobra.Command {
 }
 
 func rewriteFile(command *cobra.Command, path, image string) error {
-	in := command.InOrStdin()
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		in = file
-	}
-	data, err := io.ReadAll(io.LimitReader(in, document.MaxFileSize+1))
+	data, err := files.Read(path, files.Options{Stdin: command.InOrStdin(), Stop: command.Context().Done()})
 	if err != nil {
 		return err
 	}

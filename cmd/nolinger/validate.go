@@ -1,6 +1,9 @@
 package main
 
 import (
+	"bufio"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -29,7 +32,7 @@ func newValidateCommand() *cobra.Command {
 			}
 			set := files.Load(from.paths, from.options(command))
 			if asJSON {
-				err = printJSON(command.OutOrStdout(), newListing(set))
+				err = printListingJSON(command.OutOrStdout(), newListing(set))
 			} else {
 				err = printListing(command.OutOrStdout(), newListing(set))
 			}
@@ -64,12 +67,37 @@ func listProbe(spec *probe.Spec, inactive string) listedProbe {
 }
 
 func newListing(set files.Set) listing {
-	l := listing{Probes: make([]listedProbe, len(set.Probes)), Problems: append([]files.Problem{}, set.Problems...)}
+	l := listing{Probes: make([]listedProbe, len(set.Probes)), Problems: set.Problems}
 	for i := range set.Probes {
 		spec := &set.Probes[i]
 		l.Probes[i] = listProbe(spec, check.Inactive(spec, false))
 	}
 	return l
+}
+
+// printListingJSON prints what printJSON would, a probe at a time: the whole can take hundreds of megabytes.
+func printListingJSON(out io.Writer, l listing) error {
+	buffered := bufio.NewWriter(out)
+	err := errors.Join(printArray(buffered, "{", "probes", l.Probes), printArray(buffered, ",", "problems", l.Problems))
+	fmt.Fprint(buffered, "\n}\n")
+	return errors.Join(err, buffered.Flush())
+}
+
+func printArray[Item any](out io.Writer, before, key string, items []Item) error {
+	fmt.Fprintf(out, "%s\n  %q: [", before, key)
+	for i, item := range items {
+		encoded, err := json.MarshalIndent(item, "    ", "  ")
+		if err != nil {
+			return err
+		}
+		after := ","
+		if i == len(items)-1 {
+			after = "\n  "
+		}
+		fmt.Fprintf(out, "\n    %s%s", encoded, after)
+	}
+	fmt.Fprint(out, "]")
+	return nil
 }
 
 func printListing(out io.Writer, l listing) error {

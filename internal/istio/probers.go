@@ -21,6 +21,8 @@ const (
 	StatusPort = 15020
 	// ReadyPort is where the sidecar's own probes ask.
 	ReadyPort = 15021
+	// maxProbers is the longest value with which Linux starts a program, given pages of 4 KiB.
+	maxProbers = 128<<10 - len(ProbersVariable+"=\x00")
 )
 
 var pathPattern = regexp.MustCompile(`^/(app-health|app-lifecycle)/[^/]+/(livez|readyz|startupz|prestopz|poststartz)$`)
@@ -74,8 +76,19 @@ func (p *Port) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
+// CheckLength refuses a value of [ProbersVariable] that no sidecar could be started with.
+func CheckLength(text string) error {
+	if len(text) > maxProbers {
+		return fmt.Errorf("%s is longer than Linux's limit of 128 KiB for a variable", ProbersVariable)
+	}
+	return nil
+}
+
 // ParseProbers reads the value of [ProbersVariable]: probers by their paths.
 func ParseProbers(text string) (map[string]Prober, error) {
+	if err := CheckLength(text); err != nil {
+		return nil, err
+	}
 	var entries map[string]json.RawMessage
 	if strings.TrimSpace(text) != "" {
 		if err := json.Unmarshal([]byte(text), &entries); err != nil {

@@ -47,7 +47,27 @@ func Source(podIP netip.Addr) netip.Addr {
 }
 
 // Relay serves the status port.
-type Relay Options
+type Relay struct {
+	Options
+	// running holds a slot for each unfinished probe of each path.
+	running map[string]chan struct{}
+}
+
+const (
+	// maxRunning bounds one path's probes, which outlive callers that hang up.
+	maxRunning = 128
+	// maxHeaders bounds what each of them holds. Short fields cost far more than their bytes.
+	maxHeaders = 100
+)
+
+// New returns a relay.
+func New(o Options) *Relay {
+	r := &Relay{Options: o, running: map[string]chan struct{}{}}
+	for path := range o.Probers {
+		r.running[path] = make(chan struct{}, maxRunning)
+	}
+	return r
+}
 
 func (r *Relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	// The application's body is passed on, and no browser may take it for a page.
@@ -73,11 +93,30 @@ type reply struct {
 }
 
 func (r *Relay) relay(w http.ResponseWriter, request *http.Request, prober istio.Prober) {
+	headers := 0
+	for _, values := range request.Header {
+		headers += len(values)
+	}
+	if headers > maxHeaders {
+		http.Error(w, fmt.Sprintf("more than %d headers, which is the limit", maxHeaders), http.StatusRequestHeaderFieldsTooLarge)
+		return
+	}
+	running := r.running[request.URL.Path]
+	select {
+	case running <- struct{}{}:
+	default:
+		http.Error(w, fmt.Sprintf("%d of these probes still wait for the application, which is the limit", maxRunning), http.StatusServiceUnavailable)
+		return
+	}
 	// A caller that hangs up does not cancel the probe, which may be a hook. But
 	// its connection is let go, or one hung application would use them all up.
 	replies := make(chan reply, 1)
 	detached := request.Clone(context.WithoutCancel(request.Context()))
-	go func() { replies <- r.run(detached, prober) }()
+	go func() {
+		answer := r.run(detached, prober)
+		<-running
+		replies <- answer
+	}()
 	select {
 	case <-request.Context().Done():
 		w.WriteHeader(http.StatusInternalServerError) // a caller that only shut its sending side must not read a 200

@@ -67,6 +67,9 @@ func (r rewriter) pod(annotations, spec *yaml.Node) (changed bool, err error) {
 		return false, nil
 	}
 	if relay == nil {
+		if err := r.count(spec, relayValues); err != nil {
+			return false, err
+		}
 		if relay, err = r.newRelay(annotations, port); err != nil {
 			return false, err
 		}
@@ -75,8 +78,14 @@ func (r rewriter) pod(annotations, spec *yaml.Node) (changed bool, err error) {
 		inits.Content = slices.Insert(inits.Content, 0, relay)
 	}
 	encoded, err := json.Marshal(probers)
+	if err == nil {
+		err = istio.CheckLength(string(encoded))
+	}
+	if err != nil {
+		return false, r.errorf(spec, "%v", err)
+	}
 	set(probersVariable(relay), "value", text(string(encoded)))
-	return true, err
+	return true, nil
 }
 
 func whyNot(annotations, spec *yaml.Node, containers []*yaml.Node) string {

@@ -4,6 +4,7 @@ package rewrite
 
 import (
 	"bytes"
+	"io"
 	"regexp"
 	"slices"
 
@@ -20,13 +21,20 @@ type Options struct {
 	Warn func(line int, message string)
 }
 
+const (
+	// maxValues bounds a document as it is printed: with its aliases written out, and its relays.
+	maxValues = 300_000
+	// relayValues is about what a pod gains.
+	relayValues = 100
+)
+
 var separator = regexp.MustCompile(`(?m)^---([ \t]*(#.*)?(\n|$)|[ \t]+)`)
 
 // Manifest returns data with its pods rewritten. A document that needs no change
 // is kept byte for byte. Its errors are of type *document.Error.
 func Manifest(data []byte, o Options) ([]byte, error) {
-	// This holds the input to the limits on nesting and aliases.
-	err := document.Read(data, func(*document.Node) error { return nil })
+	// This holds the input to the limits on size, nesting and aliases.
+	err := document.ReadWhole(data, func(*document.Node) error { return nil })
 	if err == nil {
 		data, err = document.CleanText(data)
 	}
@@ -39,7 +47,7 @@ func Manifest(data []byte, o Options) ([]byte, error) {
 		if found := separator.FindIndex(data); found != nil {
 			end, next = found[0], found[1]
 		}
-		rewritten, err := rewriter{o, line}.document(data[:end])
+		rewritten, err := rewriter{Options: o, linesBefore: line}.values(data[:end], document.MaxFileSize-len(out))
 		if err != nil {
 			return nil, err
 		}
@@ -56,13 +64,46 @@ func Manifest(data []byte, o Options) ([]byte, error) {
 type rewriter struct {
 	Options
 	linesBefore int
+	// printed counts the document's values against maxValues.
+	printed *int
 }
 
 func (r rewriter) errorf(at *yaml.Node, format string, args ...any) error {
 	return document.Errorf(r.linesBefore+at.Line, format, args...)
 }
 
-func (r rewriter) document(source []byte) ([]byte, error) {
+// values rewrites what stands between two separators, into at most room bytes.
+// That is one document, or JSON values in a row, which need separators once any has become YAML.
+func (r rewriter) values(source []byte, room int) ([]byte, error) {
+	var all [][]byte
+	changed := false
+	for value := range document.JSONValues(source) {
+		r.printed = new(0)
+		rewritten, err := r.document(value, room)
+		if err != nil {
+			return nil, err
+		}
+		changed = changed || !bytes.Equal(rewritten, value)
+		all, room = append(all, rewritten), room-len(rewritten)
+		r.linesBefore += bytes.Count(value, []byte("\n"))
+	}
+	if !changed {
+		return source, nil
+	}
+	for i, value := range all[:len(all)-1] {
+		all[i] = bytes.TrimSuffix(value, []byte("\n"))
+	}
+	return bytes.Join(all, []byte("\n---\n")), nil
+}
+
+func (r rewriter) count(at *yaml.Node, values int) error {
+	if *r.printed += values; *r.printed > maxValues {
+		return r.errorf(at, "with its aliases written out and its relays, the document has more than %d values, which is the limit; split it up", maxValues)
+	}
+	return nil
+}
+
+func (r rewriter) document(source []byte, room int) ([]byte, error) {
 	if !bytes.Contains(source, []byte("ontainers")) {
 		return source, nil
 	}
@@ -72,6 +113,9 @@ func (r rewriter) document(source []byte) ([]byte, error) {
 	} else if len(parsed) != 1 {
 		return source, nil // only comments
 	}
+	if err := r.count(&parsed[0], expandedSize(&parsed[0])); err != nil {
+		return nil, err
+	}
 	root := expand(&parsed[0])
 	changed, err := r.walk(root)
 	if err != nil || !changed {
@@ -80,7 +124,34 @@ func (r rewriter) document(source []byte) ([]byte, error) {
 	if bytes.HasPrefix(bytes.TrimSpace(source), []byte("{")) {
 		unflow(root)
 	}
-	return yaml.Dump(root, yaml.WithIndent(2), yaml.WithLineWidth(-1), yaml.WithCompactSeqIndent(!indentedList.Match(source)))
+	out := boundedBuffer{room: room}
+	dumper, err := yaml.NewDumper(&out, yaml.WithIndent(2), yaml.WithLineWidth(-1), yaml.WithCompactSeqIndent(!indentedList.Match(source)))
+	if err == nil {
+		err = dumper.Dump(root)
+	}
+	if err == nil {
+		err = dumper.Close()
+	}
+	if out.room < 0 {
+		return nil, r.errorf(root, "the result is larger than the limit of %d MiB; split the file up", document.MaxFileSize>>20)
+	} else if err != nil {
+		return nil, document.At(r.linesBefore+1, err)
+	}
+	return out.data, nil
+}
+
+// boundedBuffer refuses writes past its room: aliases and indentation can make a short document very long.
+type boundedBuffer struct {
+	data []byte
+	room int
+}
+
+func (b *boundedBuffer) Write(p []byte) (int, error) {
+	if b.room -= len(p); b.room < 0 {
+		return 0, io.ErrShortWrite
+	}
+	b.data = append(b.data, p...)
+	return len(p), nil
 }
 
 // indentedList finds out how the author writes lists.

@@ -3,6 +3,7 @@ package rewrite
 import (
 	"bytes"
 	"errors"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -71,4 +72,46 @@ spec:
 			t.Fatalf("%s\nthen gave %v\n%s", once, err, twice)
 		}
 	})
+}
+
+func TestJSONValuesInARow(t *testing.T) {
+	const pod = `{"spec":{"containers":[{"name":"a","livenessProbe":{"tcpSocket":{"port":80}}}]}}`
+	options := Options{Image: "relay", Warn: func(int, string) {}}
+	one, err := Manifest([]byte(pod), options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, err := Manifest([]byte(pod+`{"a":1}`+"\n"+pod), options)
+	if want := string(one) + "---\n{\"a\":1}\n---\n" + string(one); err != nil || string(got) != want {
+		t.Errorf("got %v\n%s\nwant\n%s", err, got, want)
+	}
+}
+
+func TestLimits(t *testing.T) {
+	const pod = "spec: {" + probed + "}\n"
+	for want, manifest := range map[string]string{
+		"too many values in one document": "items:\n" + strings.Repeat("- "+pod, 30_000),
+		"aliases written out":             "a: &a [" + strings.Repeat("0,", 1000) + "]\nb: [" + strings.Repeat("*a,", 1000) + "]\n" + pod,
+		"limit of 64 MiB":                 "a: &a\n- 0 #" + strings.Repeat("x", 1<<20) + "\nb:\n" + strings.Repeat("- *a\n", 65) + pod,
+		"limit of 128 KiB":                strings.Replace(pod, "null", strings.Repeat("x", 128<<10), 1),
+	} {
+		if _, err := Manifest([]byte(manifest), Options{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+// BenchmarkManifest shows that ten times the input takes ten times as long.
+func BenchmarkManifest(b *testing.B) {
+	for _, pods := range []int{1000, 10_000} {
+		manifest := []byte(strings.Repeat("---\nspec:\n  "+probed+"\n", pods))
+		b.Run(strconv.Itoa(pods), func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				if _, err := Manifest(manifest, Options{Image: "relay"}); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
 }

@@ -67,6 +67,18 @@ func number(value int) *yaml.Node {
 	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!int", Value: strconv.Itoa(value)}
 }
 
+// expandedSize counts the nodes that expand would make.
+func expandedSize(n *yaml.Node) int {
+	if n.Kind == yaml.AliasNode {
+		return expandedSize(n.Alias)
+	}
+	size := 1 + len(n.Value)/32 // a long value may be copied into the relay's variable
+	for _, child := range n.Content {
+		size += expandedSize(child)
+	}
+	return size
+}
+
 // expand copies a tree with its aliases and merge keys written out: containers
 // that share a probe each need a path of their own. The caller has bounded the result's size.
 func expand(n *yaml.Node) *yaml.Node {
@@ -75,6 +87,7 @@ func expand(n *yaml.Node) *yaml.Node {
 	}
 	copied := *n
 	copied.Anchor, copied.Content = "", nil
+	var present map[string]bool // the keys that a merge must not add
 	for i := 0; i < len(n.Content); i++ {
 		if child := n.Content[i]; n.Style&yaml.FlowStyle != 0 && child.Kind == yaml.ScalarNode && child.Value == "" && child.ShortTag() == "!!null" {
 			child.Value = "null" // between braces, nothing would be printed as ''
@@ -88,9 +101,16 @@ func expand(n *yaml.Node) *yaml.Node {
 		if sources[0].Kind == yaml.SequenceNode {
 			sources = sources[0].Content
 		}
+		if present == nil {
+			present = map[string]bool{}
+			for pair := range slices.Chunk(n.Content, 2) {
+				present[pair[0].Value] = true
+			}
+		}
 		for _, source := range sources {
 			for pair := range slices.Chunk(source.Content, 2) {
-				if len(pair) == 2 && indexOf(n, pair[0].Value) < 0 && indexOf(&copied, pair[0].Value) < 0 {
+				if len(pair) == 2 && !present[pair[0].Value] {
+					present[pair[0].Value] = true
 					copied.Content = append(copied.Content, pair...)
 				}
 			}
