@@ -44,8 +44,7 @@ func NewHandler(options Options) http.Handler {
 	mux.Handle("/", atMost(maxOthers, "requests", others.ServeHTTP))
 	others.HandleFunc("GET /api/v1/node", r.node)
 	others.HandleFunc("GET /api/v1/incidents", r.incidents)
-	others.HandleFunc("GET /page/probes", r.table)
-	page.Mount(others)
+	page.Mount(others, r.Daemon, &r.turn)
 	return onlyReading(mux)
 }
 

@@ -2,8 +2,6 @@ package api
 
 import (
 	"encoding/json"
-	"fmt"
-	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -38,34 +36,5 @@ func TestNoCertificateDateBreaksTheList(t *testing.T) {
 		must(t, err)
 		_, err = json.Marshal(lastResult(probe.Result{Outcome: probe.Success, CertificateExpiry: expiry}, nil))
 		must(t, err)
-	}
-}
-
-func TestTablePagesByStandingAndThenByName(t *testing.T) {
-	specs := make([]probe.Spec, 120)
-	for i := range specs {
-		specs[i] = probe.Spec{Name: fmt.Sprintf("P%03d", i), Protocol: probe.TCP, Host: "127.0.0.1", Port: 1, InitialDelay: time.Hour}
-		if i < 60 {
-			specs[i].Inactive = "on purpose"
-		}
-	}
-	s := startServer(t, NewHandler(startDaemon(t, specs...)))
-	for query, want := range map[string]string{
-		"":                        "page 0 of 120: 50 from P060 to P109",
-		"page=1":                  "page 1 of 120: 50 from P110 to P039",
-		"page=99":                 "page 2 of 120: 20 from P040 to P059",
-		"page=-1&search=p11":      "page 0 of 10: 10 from P110 to P119",
-		"search=INACTIVE+++p05":   "page 0 of 10: 10 from P050 to P059",
-		"page=3&search=p11+inact": "page 0 of 0: 0",
-	} {
-		var table tableDocument
-		must(t, json.NewDecoder(s.expect(t, "/page/probes?"+query, http.StatusOK)).Decode(&table))
-		got := fmt.Sprintf("page %d of %d: %d", table.Page, table.Found, len(table.Rows))
-		if rows := table.Rows; len(rows) > 0 {
-			got += " from " + rows[0].Name + " to " + rows[len(rows)-1].Name
-		}
-		if got != want || table.Standings["waiting"] != 60 || table.Total != 120 {
-			t.Errorf("%q gave %s and %v, want %s", query, got, table.Standings, want)
-		}
 	}
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // unsendable is more than the kernel buffers for a client that does not read.
-const unsendable = 8 << 20
+const unsendable = 4 << 20
 
 func TestQuietClientsGiveWayOldestFirst(t *testing.T) {
 	s := startServer(t, NewHandler(startDaemon(t)))
@@ -75,7 +75,7 @@ func TestStalledClientsHoldOnlyTheirOwnKindOfPlace(t *testing.T) {
 	if _, err := io.Copy(io.Discard, oldest); !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("the oldest stalled scrape ended with %v", err)
 	}
-	for _, route := range []string{"/metrics", "/healthz", "/readyz", "/", "/page/probes", "/api/v1/node", "/api/v1/incidents"} {
+	for _, route := range []string{"/metrics", "/healthz", "/readyz", "/", "/assets/probes.json", "/api/v1/node", "/api/v1/incidents"} {
 		_, err := io.Copy(io.Discard, s.expect(t, route, http.StatusOK))
 		must(t, err)
 	}
@@ -97,6 +97,25 @@ func TestScrapesPastTheLimitAreRefused(t *testing.T) {
 		t.Errorf("status %q", status)
 	}
 	s.expect(t, "/healthz", http.StatusOK)
+}
+
+func TestScrapesInOtherFormatsShareNoAnswer(t *testing.T) {
+	began, options := make(chan struct{}), startDaemon(t)
+	options.Metrics = http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		<-began
+		w.Header().Set("Content-Type", request.Header.Get("Accept"))
+	})
+	s, conns := startServer(t, NewHandler(options)), map[string]net.Conn{}
+	for _, format := range []string{"text/plain", "application/vnd.google.protobuf"} {
+		conns[format] = s.send(t, "GET /metrics HTTP/1.0\r\nAccept: "+format+"\r\n\r\n")
+	}
+	s.expect(t, "/healthz", http.StatusOK)
+	close(began)
+	for format, conn := range conns {
+		if answer, err := io.ReadAll(conn); err != nil || !strings.Contains(string(answer), "Content-Type: "+format) {
+			t.Errorf("asked for %s, got %q and %v", format, answer, err)
+		}
+	}
 }
 
 func TestOddRequests(t *testing.T) {

@@ -55,10 +55,15 @@ func (r *routes) probes(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	chunk, separator := bytes.NewBufferString(`{"probes":[`), ""
 	encoder, names := json.NewEncoder(chunk), r.newNamer()
+	// Waiting for turns is not the client's fault, so only the time spent sending counts against it.
+	patience := writeTimeout
 	send := func() error {
 		r.turn.Unlock()
 		defer r.turn.Lock()
+		deadline := time.Now().Add(patience)
+		_ = http.NewResponseController(w).SetWriteDeadline(deadline) // if it fails, so does the write
 		_, err := chunk.WriteTo(w)
+		patience = time.Until(deadline)
 		return err
 	}
 	r.turn.Lock()

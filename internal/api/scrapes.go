@@ -2,42 +2,59 @@ package api
 
 import (
 	"bytes"
+	"cmp"
+	"maps"
 	"net/http"
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/singleflight"
 )
 
 // maxUnsent bounds the memory of scrapes that are ready and not yet taken by their clients.
-const maxUnsent = 16
+const maxUnsent = maxScrapes
 
 // scrapes prepares an answer before it sends any of it, so that a client that
 // does not read holds none of the places of maxScrapes.
 type scrapes struct {
-	prepare http.HandlerFunc
+	metrics http.Handler
+	waiting limit
+	alike   singleflight.Group
+	turn    sync.Mutex // gathering takes megabytes
 
 	mu     sync.Mutex
 	unsent []*http.ResponseController // oldest first
 }
 
 func newScrapes(metrics http.Handler) *scrapes {
-	var turn sync.Mutex // gathering takes megabytes
-	return &scrapes{prepare: atMost(maxScrapes, "scrapes", func(w http.ResponseWriter, request *http.Request) {
-		turn.Lock()
-		defer turn.Unlock()
-		metrics.ServeHTTP(w, request)
-	})}
+	return &scrapes{metrics: metrics, waiting: newLimit(maxScrapes, "scrapes")}
 }
 
 func (s *scrapes) ServeHTTP(w http.ResponseWriter, request *http.Request) {
-	answer := &heldAnswer{ResponseWriter: w}
-	s.prepare(answer, request)
-	if !answer.refused {
-		control := http.NewResponseController(w)
-		s.beginSending(control)
-		defer s.endSending(control)
+	var answer *heldAnswer
+	if s.waiting.run(w, func() { answer = s.prepare(request) }); answer == nil {
+		return
 	}
-	_, _ = answer.body.WriteTo(w) // fails only if the client has left, or was cut off
+	control := http.NewResponseController(w)
+	s.beginSending(control)
+	defer s.endSending(control)
+	maps.Copy(w.Header(), answer.header.Clone())
+	w.WriteHeader(cmp.Or(answer.status, http.StatusOK))
+	_, _ = w.Write(answer.body.Bytes()) // fails only if the client has left, or was cut off
+}
+
+// prepare gives one answer to the scrapes that ask for the same format and series at the same time.
+func (s *scrapes) prepare(request *http.Request) *heldAnswer {
+	shared, _, _ := s.alike.Do(request.URL.RawQuery+" "+request.Header.Get("Accept"), func() (any, error) {
+		s.turn.Lock()
+		defer s.turn.Unlock()
+		answer := &heldAnswer{header: http.Header{}}
+		s.metrics.ServeHTTP(answer, request)
+		return answer, nil
+	})
+	answer, _ := shared.(*heldAnswer)
+	return answer
 }
 
 // beginSending makes room by cutting off the client that has taken longest.
@@ -57,16 +74,12 @@ func (s *scrapes) endSending(control *http.ResponseController) {
 	s.unsent = slices.DeleteFunc(s.unsent, func(other *http.ResponseController) bool { return other == control })
 }
 
-// heldAnswer keeps the body back. The header leaves only with the body.
 type heldAnswer struct {
-	http.ResponseWriter
-	body    bytes.Buffer
-	refused bool
+	header http.Header
+	status int
+	body   bytes.Buffer
 }
 
-func (a *heldAnswer) WriteHeader(status int) {
-	a.refused = status != http.StatusOK
-	a.ResponseWriter.WriteHeader(status)
-}
-
+func (a *heldAnswer) Header() http.Header            { return a.header }
+func (a *heldAnswer) WriteHeader(status int)         { a.status = status }
 func (a *heldAnswer) Write(data []byte) (int, error) { return a.body.Write(data) }

@@ -75,6 +75,6 @@ interface Probe {
   kind: string;
   target: string;
   inactive?: string;
-  last: { result: string; reason: string; blame: string; message: string; duration_seconds: number } | null;
+  last?: { reason: string; blame: string; message: string; duration_seconds: number };
   counts: { success: number; failure: number; unknown: number };
 }

@@ -67,9 +67,9 @@ func BenchmarkScrapeOfTenThousandProbes(b *testing.B) {
 	b.ReportMetric(late(d.get(b, "/metrics"))-before, "late-runs")
 }
 
-// Twice as many clients as are allowed fetch the list and the metrics, while one more checks the other routes.
+// More clients than are allowed fetch the list and the metrics, while one more checks the other routes.
 func BenchmarkCrowdedAPIWithAHundredThousandProbes(b *testing.B) {
-	const clientsOfEach, length = 32, 30 * time.Second
+	const clientsOfEach, length = 40, 30 * time.Second
 	d := runProbes(b, nginxLab(b).Prober, manyProbes(100_000, func(i int) string { return target(i % 10_000) })...)
 	time.Sleep(10 * time.Second)
 	end := time.Now().Add(length)
@@ -96,7 +96,7 @@ func BenchmarkCrowdedAPIWithAHundredThousandProbes(b *testing.B) {
 	}
 	slowest := map[string]time.Duration{}
 	for ; time.Now().Before(end); time.Sleep(500 * time.Millisecond) {
-		for name, route := range map[string]string{"healthz": "/healthz", "table": "/page/probes"} {
+		for name, route := range map[string]string{"healthz": "/healthz", "table": "/assets/probes.json"} {
 			began := time.Now()
 			d.get(b, route)
 			slowest[name] = max(slowest[name], time.Since(began))

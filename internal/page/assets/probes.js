@@ -12,7 +12,7 @@ let [page, lastPage] = [0, 0];
 
 /** Keeps the table and the apps' card current. The daemon searches, sorts and pages. */
 export function watchProbes() {
-  const refresh = poll("page/probes", 2000, render, () => ({ search: search.value, page: String(page) }));
+  const refresh = poll("assets/probes.json", 2000, render, () => ({ search: search.value, page: String(page) }));
   /** @param {number} wanted */
   const turnTo = (wanted) => {
     page = Math.max(0, Math.min(wanted, lastPage));
