@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -53,21 +54,26 @@ func TestSYNFailsAsAConnectDoesOnEveryICMPError(t *testing.T) {
 	lab.Target.Sysctl(t, "net.ipv4.icmp_ratemask", "0")
 	lab.Target.Sysctl(t, "net.ipv6.icmp.ratelimit", "0")
 	for _, c := range []struct {
-		target netip.AddrPort
-		icmp   string
-		codes  []int
+		addr  netip.Addr
+		icmp  string
+		codes []uint16
 	}{
-		{target4, "icmp", []int{0, 1, 2, 3, 5, 7, 8, 13}},
-		{target6, "icmpv6", []int{0, 1, 3, 4, 7}},
+		{target4.Addr(), "icmp", []uint16{0, 1, 2, 3, 5, 7, 8, 13}},
+		{target6.Addr(), "icmpv6", []uint16{0, 1, 3, 4, 7}},
 	} {
+		var rules strings.Builder
 		for _, code := range c.codes {
-			lab.Target.Nft(t, fmt.Sprintf("flush ruleset\ntable inet f { chain in { type filter hook input priority 0; tcp dport 80 reject with %s type %d; }; }", c.icmp, code))
-			_, err := net.DialTimeout("tcp", c.target.String(), testlab.Patience)
+			fmt.Fprintf(&rules, "tcp dport %d reject with %s type %d; ", 100+code, c.icmp, code)
+		}
+		lab.Target.Nft(t, "table inet f { chain in { type filter hook input priority 0; "+rules.String()+"}; }")
+		for _, code := range c.codes {
+			target := netip.AddrPortFrom(c.addr, 100+code)
+			_, err := net.DialTimeout("tcp", target.String(), testlab.Patience)
 			want, ok := errors.AsType[syscall.Errno](err)
 			if !ok {
 				t.Fatalf("%s code %d: the kernel's connect gave %v", c.icmp, code, err)
 			}
-			if report := r.run(Plan{Destination: c.target, Close: HalfOpen}, 5*time.Second); !errors.Is(report.Err, want) {
+			if report := r.run(Plan{Destination: target, Close: HalfOpen}, testlab.Patience); !errors.Is(report.Err, want) {
 				t.Errorf("%s code %d: %v, want %v", c.icmp, code, report.Err, want)
 			}
 		}
