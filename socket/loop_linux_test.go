@@ -281,3 +281,40 @@ func TestSourceAddressSharesKernelPortsBetweenDestinations(t *testing.T) {
 		}
 	}
 }
+
+// A chain starts each exchange as the one before it ends.
+type chain struct {
+	*rig
+	left int
+}
+
+func (c *chain) Done(report Report) {
+	if c.left--; c.left == 0 || report.Err != nil {
+		c.reports <- report
+		return
+	}
+	c.start()
+}
+
+func TestExchangesDoNotAllocate(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	const exchanges = 100
+	_, target := listen(t, "127.0.0.1:80") // never accepts, as a server here would allocate
+	for _, mode := range []CloseMode{Silent, HalfOpen, Abort} {
+		c := &chain{rig: newRig(t, Options{})}
+		c.plan = Plan{Destination: target, Deadline: time.Now().Add(time.Hour), Close: mode, Handler: c}
+		allocations := testing.AllocsPerRun(1, func() {
+			c.left = exchanges
+			c.loop.Post(c.start)
+			if report := <-c.reports; report.Err != nil {
+				t.Error(report.Err)
+			}
+		})
+		// Posting allocates, and so does a ring that grows.
+		if allocations > exchanges/2 {
+			t.Errorf("close mode %d: %v allocations in %d exchanges", mode, allocations, exchanges)
+		}
+	}
+}
