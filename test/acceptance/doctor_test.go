@@ -98,6 +98,7 @@ func TestDoctorEstimatesWithoutSending(t *testing.T) {
 	t.Parallel()
 	lab := nginxLab(t)
 	lab.Prober.Sysctl(t, "net.ipv4.ip_local_reserved_ports", "40000-40231")
+	lab.Prober.Sysctl(t, "net.ipv4.tcp_max_tw_buckets", "131072") // its default follows the machine's memory
 	sent := lab.Prober.Count(t, "output", "meta l4proto { tcp, udp }")
 	file := probeFile(t, probe{url: "tcp://" + target(0), period: 2 * time.Millisecond}, probe{url: "http://localhost:80"})
 	const pod = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "db"}, "spec": {"containers": [

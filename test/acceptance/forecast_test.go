@@ -46,6 +46,7 @@ type portHog struct {
 func startPortHog(t testing.TB, rate int, limit time.Duration) *portHog {
 	t.Helper()
 	h := &portHog{lab: nginxLab(t)}
+	h.lab.Prober.Sysctl(t, "net.ipv4.tcp_max_tw_buckets", "131072") // its default follows the machine's memory
 	h.daemon = runProbes(t, h.lab.Prober, steady("web", "tcp://"+target(51)))
 	for i := range 50 {
 		hold(t, h.lab.Prober, target(i+1), 2)
