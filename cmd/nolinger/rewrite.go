@@ -32,6 +32,7 @@ func newRewriteCommand() *cobra.Command {
 }
 
 func rewriteFile(command *cobra.Command, path, image string) error {
+	defer files.LimitGarbage()()
 	data, err := files.Read(path, files.Options{Stdin: command.InOrStdin(), Stop: command.Context().Done()})
 	if err != nil {
 		return err

@@ -31,12 +31,14 @@ func newValidateCommand() *cobra.Command {
 				return usagef("name a file with -f")
 			}
 			set := files.Load(from.paths, from.options(command))
+			tuneCollector(len(set.Probes))
+			l := newListing(set)
 			if asJSON {
-				err = printListingJSON(command.OutOrStdout(), newListing(set))
+				err = printListingJSON(command.OutOrStdout(), l)
 			} else {
-				err = printListing(command.OutOrStdout(), newListing(set))
+				err = printListing(command.OutOrStdout(), l)
 			}
-			if err == nil && countErrors(set.Problems) > 0 {
+			if err == nil && countErrors(l.Problems) > 0 {
 				return exitFailed
 			}
 			return err

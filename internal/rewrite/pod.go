@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -67,7 +68,7 @@ func (r rewriter) pod(annotations, spec *yaml.Node) (changed bool, err error) {
 		return false, nil
 	}
 	if relay == nil {
-		if err := r.count(spec, relayValues); err != nil {
+		if err := r.spend(spec, relayValues); err != nil {
 			return false, err
 		}
 		if relay, err = r.newRelay(annotations, port); err != nil {
@@ -106,7 +107,7 @@ func whyNot(annotations, spec *yaml.Node, containers []*yaml.Node) string {
 func declaresPort(containers []*yaml.Node, port int) bool {
 	return slices.ContainsFunc(containers, func(container *yaml.Node) bool {
 		return slices.ContainsFunc(get(container, "ports").Content, func(declared *yaml.Node) bool {
-			return get(declared, "containerPort").Value == strconv.Itoa(port)
+			return int(count(get(declared, "containerPort"))) == port
 		})
 	})
 }
@@ -136,8 +137,7 @@ func (r rewriter) redirect(handler, container *yaml.Node, path string, statusPor
 		r.Warn(r.linesBefore+action.Line, "left as it is: the relay's protocol has no cleartext HTTP/2 and no gRPC with TLS")
 		return nil, nil
 	}
-	timeout, _ := strconv.ParseInt(get(handler, "timeoutSeconds").Value, 0, 32) // absent is 0
-	prober := &istio.Prober{TimeoutSeconds: int32(timeout)}
+	prober := &istio.Prober{TimeoutSeconds: count(get(handler, "timeoutSeconds"))}
 	switch kind {
 	case "httpGet":
 		prober.HTTPGet = &istio.HTTPGet{
@@ -172,11 +172,11 @@ func (r rewriter) redirect(handler, container *yaml.Node, path string, statusPor
 
 func (r rewriter) resolvePort(action, container *yaml.Node) (istio.Port, error) {
 	given, ports := get(action, "port"), get(container, "ports").Content
-	value := strings.TrimSpace(given.Value)
-	if declared := named(ports, value); declared != nil && value != "" {
-		value = get(declared, "containerPort").Value
+	port, name := count(given), strings.TrimSpace(given.Value)
+	if declared := named(ports, name); declared != nil && name != "" {
+		port = count(get(declared, "containerPort"))
 	}
-	if port, err := strconv.ParseUint(value, 0, 16); err == nil && port > 0 {
+	if port > 0 && port <= math.MaxUint16 {
 		return istio.Port(port), nil
 	}
 	var names []string

@@ -23,9 +23,11 @@ type Options struct {
 
 const (
 	// maxValues bounds a document as it is printed: with its aliases written out, and its relays.
-	maxValues = 300_000
+	maxValues = 200_000
 	// relayValues is about what a pod gains.
 	relayValues = 100
+	// maxPods bounds the time that a file takes.
+	maxPods = 10_000
 )
 
 var separator = regexp.MustCompile(`(?m)^---([ \t]*(#.*)?(\n|$)|[ \t]+)`)
@@ -42,12 +44,13 @@ func Manifest(data []byte, o Options) ([]byte, error) {
 		return nil, err
 	}
 	var out []byte
+	pods := 0
 	for line := 0; len(data) > 0; {
 		end, next := len(data), len(data)
 		if found := separator.FindIndex(data); found != nil {
 			end, next = found[0], found[1]
 		}
-		rewritten, err := rewriter{Options: o, linesBefore: line}.values(data[:end], document.MaxFileSize-len(out))
+		rewritten, err := rewriter{Options: o, linesBefore: line, pods: &pods}.values(data[:end], document.MaxFileSize-len(out))
 		if err != nil {
 			return nil, err
 		}
@@ -66,6 +69,8 @@ type rewriter struct {
 	linesBefore int
 	// printed counts the document's values against maxValues.
 	printed *int
+	// pods counts those of the whole file.
+	pods *int
 }
 
 func (r rewriter) errorf(at *yaml.Node, format string, args ...any) error {
@@ -96,7 +101,8 @@ func (r rewriter) values(source []byte, room int) ([]byte, error) {
 	return bytes.Join(all, []byte("\n---\n")), nil
 }
 
-func (r rewriter) count(at *yaml.Node, values int) error {
+// spend counts values against maxValues.
+func (r rewriter) spend(at *yaml.Node, values int) error {
 	if *r.printed += values; *r.printed > maxValues {
 		return r.errorf(at, "with its aliases written out and its relays, the document has more than %d values, which is the limit; split it up", maxValues)
 	}
@@ -113,7 +119,7 @@ func (r rewriter) document(source []byte, room int) ([]byte, error) {
 	} else if len(parsed) != 1 {
 		return source, nil // only comments
 	}
-	if err := r.count(&parsed[0], expandedSize(&parsed[0])); err != nil {
+	if err := r.spend(&parsed[0], expandedSize(&parsed[0])); err != nil {
 		return nil, err
 	}
 	root := expand(&parsed[0])
@@ -160,6 +166,9 @@ var indentedList = regexp.MustCompile(`(?m)^(  containers:\s*\n    - |      cont
 // walk finds pods by their shape, which covers lists and custom resources too.
 func (r rewriter) walk(n *yaml.Node) (changed bool, err error) {
 	if get(n, "spec", "containers").Kind == yaml.SequenceNode {
+		if *r.pods++; *r.pods > maxPods {
+			return false, r.errorf(n, "more than %d pods, which is the limit; split the file up", maxPods)
+		}
 		return r.pod(get(n, "metadata", "annotations"), get(n, "spec"))
 	}
 	for child := range slices.Values(n.Content) {

@@ -15,7 +15,8 @@ const probed = "containers: [{name: a, livenessProbe: {httpGet: {port: 80, path:
 func TestOddDocuments(t *testing.T) {
 	const entry = `{"/app-health/a/livez":{"httpGet":{"port":80}}}`
 	for manifest, want := range map[string]string{
-		"---\nspec:\n  " + probed + "\n":                                                                                                  entry,
+		"---\nspec:\n  " + probed + "\n": entry,
+		"spec: {containers: [{name: a, livenessProbe: {grpc: {port: 80.0}, timeoutSeconds: 5.0}}]}":                                       `{"port":80,"service":null},"timeoutSeconds":5}`,
 		"a: 1\n--- {spec: {" + probed + "}}\n":                                                                                            "a: 1\n---\nspec:\n",
 		"--- # why\nspec: {volumes: [{emptyDir: }], " + probed + "}\n":                                                                    "{emptyDir: null}",
 		"spec: {hostNetwork: yes, " + probed + "}":                                                                                        "left as it is: it uses the host's network",
@@ -93,6 +94,7 @@ func TestLimits(t *testing.T) {
 		"too many values in one document": "items:\n" + strings.Repeat("- "+pod, 30_000),
 		"aliases written out":             "a: &a [" + strings.Repeat("0,", 1000) + "]\nb: [" + strings.Repeat("*a,", 1000) + "]\n" + pod,
 		"limit of 64 MiB":                 "a: &a\n- 0 #" + strings.Repeat("x", 1<<20) + "\nb:\n" + strings.Repeat("- *a\n", 65) + pod,
+		"more than 10000 pods":            strings.Repeat("- spec: {containers: []}\n", maxPods+1),
 		"limit of 128 KiB":                strings.Replace(pod, "null", strings.Repeat("x", 128<<10), 1),
 	} {
 		if _, err := Manifest([]byte(manifest), Options{}); err == nil || !strings.Contains(err.Error(), want) {

@@ -5,6 +5,8 @@ import (
 	"strconv"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/nolinger/nolinger/internal/source/document"
 )
 
 // get follows keys down through maps, and gives an empty node for what is null or not there.
@@ -57,6 +59,12 @@ func named(items []*yaml.Node, name string) *yaml.Node {
 		return items[i]
 	}
 	return nil
+}
+
+// count reads a whole number as the loader does. Anything else gives 0.
+func count(n *yaml.Node) int32 {
+	number, _ := document.Field{Value: &document.Node{Kind: document.Scalar, Text: n.Value}}.Count()
+	return number
 }
 
 func text(value string) *yaml.Node {

@@ -12,7 +12,7 @@ import (
 
 const (
 	// MaxProbes bounds one file, and also all files together.
-	MaxProbes = 250_000
+	MaxProbes = 150_000
 	// MaxProblems is how many errors end the reading of a file, and how many warnings are kept.
 	MaxProblems = 100
 	// maxContent bounds the bytes that all probes hold. Aliases, variables and

@@ -8,7 +8,9 @@ import (
 	"runtime/debug"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -59,14 +61,22 @@ func BenchmarkGrowth(b *testing.B) {
 					write(b, fmt.Sprintf("%s/%d.yaml", dir, i), fmt.Sprintf(shape.item, i))
 				}
 				b.ReportAllocs()
+				before := cpuTime(b)
 				for b.Loop() {
 					if set := Load([]string{dir}, Options{}); len(set.Probes) != count && shape.name != "misspelt" {
 						b.Fatal(set.Problems)
 					}
 				}
+				b.ReportMetric((cpuTime(b)-before).Seconds()/float64(b.N), "cpu-s/op")
 			})
 		}
 	}
+}
+
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 // withPeak also reports the most memory that the kernel saw the process hold.

@@ -58,6 +58,7 @@ type Set struct {
 
 // Load reads files, and directories with all below them. It changes nothing on disk.
 func Load(paths []string, o Options) Set {
+	defer LimitGarbage()()
 	l := loader{options: o}
 	l.refresh(list(paths, nil))
 	return merge(l.files)

@@ -26,8 +26,8 @@ type file struct {
 	// probes and origins are from the last good version, if there was one.
 	probes  []probe.Spec
 	origins []source.Origin
-	// size and content are the bytes of that version, and those that its probes hold.
-	size, content int
+	// content is the bytes that probes hold, and size those of their file, or of a longer broken one since.
+	content, size int
 	problems      []Problem
 	// round is when probes last changed.
 	round int
@@ -146,7 +146,7 @@ func (l *loader) update(f *file, e entry, others totals) (changed bool) {
 		return false
 	}
 	found, good := parse(data, f.directory(), l.options, others.Usage)
-	f.sum, f.provisional = sum, found.Provisional
+	f.sum, f.provisional, f.size = sum, found.Provisional, max(f.size, len(data))
 	f.report(found, manyProblems-others.problems)
 	if same && slices.Equal(before, f.problems) {
 		return false
@@ -154,9 +154,7 @@ func (l *loader) update(f *file, e entry, others totals) (changed bool) {
 	// With nothing to fall back on, the valid probes of a broken file are better than none.
 	if good || len(f.probes) == 0 {
 		f.probes, f.origins, f.round = found.Probes, found.Origins, l.round
-		if f.size, f.content = len(data), found.Content; len(f.probes) == 0 {
-			f.size, f.content = 0, 0
-		}
+		f.size, f.content = len(data), found.Content
 	}
 	return true
 }
