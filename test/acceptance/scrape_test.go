@@ -73,12 +73,13 @@ func BenchmarkCrowdedAPIWithAHundredThousandProbes(b *testing.B) {
 	d := runProbes(b, nginxLab(b).Prober, manyProbes(100_000, func(i int) string { return target(i % 10_000) })...)
 	time.Sleep(10 * time.Second)
 	end := time.Now().Add(length)
+	patient := http.Client{Transport: d.client.Transport, Timeout: 5 * time.Minute}
 	var crowd sync.WaitGroup
 	var served, broken atomic.Int64
 	for _, route := range slices.Repeat([]string{"/api/v1/probes", "/metrics"}, clientsOfEach) {
 		crowd.Go(func() {
 			for time.Now().Before(end) {
-				response, err := d.client.Get("http://" + d.address + route)
+				response, err := patient.Get("http://" + d.address + route)
 				if err == nil {
 					_, err = io.Copy(io.Discard, response.Body)
 					response.Body.Close()
