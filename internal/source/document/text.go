@@ -26,12 +26,12 @@ func CleanText(data []byte) ([]byte, error) {
 		}
 	}
 	data = bytes.TrimPrefix(data, bom)
-	// A mark at the start of a later line is left by joining files.
-	for _, swap := range [][2]string{{"\r\r\n", "\n"}, {"\r\n", "\n"}, {"\r", "\n"}, {"\n\ufeff", "\n"}} {
+	for _, swap := range [][2]string{{"\r\r\n", "\n"}, {"\r\n", "\n"}, {"\r", "\n"}} {
 		if bytes.Contains(data, []byte(swap[0])) {
 			data = bytes.ReplaceAll(data, []byte(swap[0]), []byte(swap[1]))
 		}
 	}
+	data = withoutMarks(data)
 	// The YAML library gives no line for these faults.
 	line := 1
 	for i := 0; i < len(data); {
@@ -47,6 +47,18 @@ func CleanText(data []byte) ([]byte, error) {
 		i += size
 	}
 	return jsonAsYAML(plainSpaces(data)), nil
+}
+
+// withoutMarks drops the byte order marks that joining files, or saving them twice, leaves at the start of lines.
+func withoutMarks(data []byte) []byte {
+	if !bytes.Contains(data, bom) {
+		return data
+	}
+	plain := make([]byte, 0, len(data))
+	for line := range bytes.Lines(data) {
+		plain = append(plain, bytes.TrimLeft(line, string(bom))...)
+	}
+	return plain
 }
 
 var layout = regexp.MustCompile(`^[- \x{a0}]*([\w"]+:\x{a0})?`)
