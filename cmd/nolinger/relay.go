@@ -140,6 +140,9 @@ func (f *relayFlags) run(command *cobra.Command) error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)
 	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(32 << 20) // half of what rewrite gives the container
+	}
 	for listener, handler := range handlers {
 		parts.Go(func() error { return api.Serve(ctx, listener, handler, "", logger) })
 	}
