@@ -112,6 +112,10 @@ type Consumer struct {
 
 // MarshalJSON gives the form that the API and `check --json` print, with times in seconds.
 func (r Result) MarshalJSON() ([]byte, error) {
+	// A target chooses its certificate's dates, and JSON has years of four digits only.
+	if year := r.CertificateExpiry.UTC().Year(); year < 0 || year > 9999 {
+		r.CertificateExpiry = time.Time{}
+	}
 	return json.Marshal(struct {
 		Outcome   Outcome   `json:"result"`
 		Reason    Reason    `json:"reason"`

@@ -109,7 +109,7 @@ func (f *fileFlags) add(command *cobra.Command) {
 }
 
 func (f *fileFlags) options(command *cobra.Command) files.Options {
-	return files.Options{Host: f.host, AllAddresses: f.allAddresses, Stdin: command.InOrStdin()}
+	return files.Options{Host: f.host, AllAddresses: f.allAddresses, Stdin: command.InOrStdin(), Stop: command.Context().Done()}
 }
 
 // loadWhole prints the files' problems, and gives no probe if any is an error.
@@ -121,6 +121,7 @@ func (f *fileFlags) loadWhole(command *cobra.Command) ([]probe.Spec, error) {
 	if countErrors(set.Problems) > 0 {
 		return nil, exitFailed
 	}
+	tuneCollector(len(set.Probes))
 	return set.Probes, nil
 }
 

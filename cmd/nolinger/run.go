@@ -163,7 +163,9 @@ func (l *fileLoader) apply(set files.Set) {
 		l.logger.Log(context.Background(), level, "problem in a probe file", "problem", problem.String())
 	}
 	tuneCollector(len(set.Probes))
+	errs := countErrors(set.Problems)
 	if err := l.daemon.Apply("files", set.Probes); err != nil {
+		errs++
 		l.logger.Error("some probes were left out", "error", err)
 	}
 	inactive := make(map[string]int)
@@ -175,7 +177,6 @@ func (l *fileLoader) apply(set files.Set) {
 	for why, count := range inactive {
 		l.logger.Warn("some probes are listed but not run", "probes", count, "why", why)
 	}
-	errs := countErrors(set.Problems)
 	l.series.SetConfigErrors(errs)
 	l.logger.Info("probe files loaded", "probes", len(set.Probes), "errors", errs)
 	// A rollout must not proceed on a daemon whose files gave it nothing but errors.

@@ -33,6 +33,7 @@ func TestSurfaceIsAsRecorded(t *testing.T) {
 		matches(t, "json result", jsonField, sources("probe")...),
 		matches(t, "kubernetes", `"(nolinger\.[a-z]+/[\w-]+)"`, sources("internal/kube/*", "internal/source/pods")...),
 		matches(t, "metric", "(?m)^\\| `(\\w+` \\| \\w+ \\|[^|]*)\\|", "../../docs/metrics.md"),
+		matches(t, "kubernetes reason", `(?:reason\w+ += |EventType\w+, )"(\w+)"`, sources("internal/kube/*")...),
 		chartSurface(t),
 	)
 	slices.Sort(current)

@@ -42,10 +42,6 @@ func lastResult(result probe.Result, names *namer) *probe.Result {
 	if result.Outcome == "" {
 		return nil
 	}
-	// A target chooses its certificate's dates, and JSON has years of four digits only.
-	if year := result.CertificateExpiry.UTC().Year(); year < 0 || year > 9999 {
-		result.CertificateExpiry = time.Time{}
-	}
 	result.Evidence = names.evidence(result.Evidence)
 	return &result
 }

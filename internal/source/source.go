@@ -5,6 +5,7 @@ package source
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/nolinger/nolinger/internal/source/document"
 	"github.com/nolinger/nolinger/probe"
@@ -20,10 +21,16 @@ const (
 	maxContent = 64 << 20
 	// ItemSize is what a label, header, status, argument or step of a pattern costs beside its text.
 	ItemSize = 64
+	// runsWindow is long enough for rates to add up as whole numbers.
+	runsWindow = 1e6 * time.Second
 )
 
 // Usage is how much of the limits some probes take.
-type Usage struct{ Probes, Content int }
+type Usage struct {
+	Probes, Content int
+	// Runs are those in runsWindow.
+	Runs int64
+}
 
 // Origin says where in its file a probe was defined.
 type Origin struct {
@@ -44,6 +51,8 @@ type Findings struct {
 	Provisional bool
 	// Content is the bytes that Probes hold.
 	Content int
+	// Runs is as in [Usage].
+	Runs int64
 	// Elsewhere is what other files take of the limits.
 	Elsewhere Usage
 }
@@ -58,6 +67,12 @@ func (f *Findings) Grow(n int) {
 func (f *Findings) Add(spec probe.Spec, origin Origin) error {
 	if f.Elsewhere.Probes+len(f.Probes) >= MaxProbes {
 		return f.pastLimit(origin.Line, fmt.Sprintf("%d probes", MaxProbes))
+	}
+	if spec.Inactive == "" {
+		f.Runs += int64(runsWindow / spec.WithDefaults().Period)
+	}
+	if f.Elsewhere.Runs+f.Runs > probe.MaxRate*int64(runsWindow/time.Second) {
+		return f.pastLimit(origin.Line, fmt.Sprintf("%d runs a second", probe.MaxRate))
 	}
 	f.Probes, f.Origins = append(f.Probes, spec), append(f.Origins, origin)
 	size := len(spec.Name) + len(spec.Group) + len(spec.Host) + len(spec.Path) + len(spec.Service) + len(spec.Application)

@@ -123,3 +123,30 @@ func TestPipesAndDevices(t *testing.T) {
 		t.Errorf("got %s, %v", names(set), set.Problems)
 	}
 }
+
+func TestTooHighARateLeavesTheLastGoodProbes(t *testing.T) {
+	fast := func(prefix string, count int) string {
+		return "probes:\n" + manyProbes(style{item: "- {url: 'tcp://127.0.0.1:1', period: 1ms, name: " + prefix + "%d}\n"}, count)
+	}
+	dir := t.TempDir()
+	var l loader
+	for _, c := range []struct {
+		file     string
+		count    int
+		running  int
+		problems string
+	}{
+		{"a", 900, 900, ""},
+		{"a", 1001, 900, "a.yaml:1002: more than 1000000 runs a second"},
+		{"a", 800, 800, ""},
+		{"b", 201, 800, "b.yaml:202: with the other files there are more than 1000000 runs a second"},
+		{"b", 200, 1000, ""},
+	} {
+		write(t, dir+"/"+c.file+".yaml", fast(c.file, c.count))
+		l.refresh(list([]string{dir}, nil))
+		set := merge(l.files)
+		if len(set.Probes) != c.running || (len(set.Problems) == 0) != (c.problems == "") || !strings.Contains(fmt.Sprint(set.Problems), c.problems) {
+			t.Errorf("%d in %s: %d run, with %v", c.count, c.file, len(set.Probes), set.Problems)
+		}
+	}
+}

@@ -28,6 +28,7 @@ type file struct {
 	origins []source.Origin
 	// content is the bytes that probes hold, and size those of their file, or of a longer broken one since.
 	content, size int
+	runs          int64
 	problems      []Problem
 	// round is when probes last changed.
 	round int
@@ -50,6 +51,7 @@ type totals struct {
 func (t *totals) add(f *file, sign int) {
 	t.Probes += sign * len(f.probes)
 	t.Content += sign * f.content
+	t.Runs += int64(sign) * f.runs
 	t.size += sign * f.size
 	t.problems += sign * len(f.problems)
 }
@@ -154,7 +156,7 @@ func (l *loader) update(f *file, e entry, others totals) (changed bool) {
 	// With nothing to fall back on, the valid probes of a broken file are better than none.
 	if good || len(f.probes) == 0 {
 		f.probes, f.origins, f.round = found.Probes, found.Origins, l.round
-		f.size, f.content = len(data), found.Content
+		f.size, f.content, f.runs = len(data), found.Content, found.Runs
 	}
 	return true
 }
@@ -175,7 +177,7 @@ func sameState(a, b fs.FileInfo) bool {
 // fail records that the file cannot be used. Only one that is gone loses its probes.
 func (f *file) fail(err error) (changed bool) {
 	if errors.Is(err, fs.ErrNotExist) {
-		f.probes, f.origins, f.size, f.content = nil, nil, 0, 0
+		f.probes, f.origins, f.size, f.content, f.runs = nil, nil, 0, 0, 0
 	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
