@@ -1,4 +1,4 @@
-# nolinger run -f examples/probes.yaml
+# Put in your own addresses, and try them with: nolinger check -f FILE
 probes:
   - name: web
     url: http://127.0.0.1:8080/healthz
