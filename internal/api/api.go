@@ -38,7 +38,7 @@ func NewHandler(options Options) http.Handler {
 	r, mux, others := &routes{Options: options}, http.NewServeMux(), http.NewServeMux()
 	mux.HandleFunc("GET /healthz", r.healthz)
 	mux.HandleFunc("GET /readyz", r.readyz)
-	mux.Handle("GET /metrics", newScrapes(options.Metrics))
+	mux.Handle("GET /metrics", &scrapes{metrics: options.Metrics})
 	mux.Handle("GET /api/v1/probes", atMost(maxLists, "lists of probes", r.probes))
 	mux.Handle("GET /api/v1/events", atMost(maxStreams, "event streams", r.events))
 	mux.Handle("/", atMost(maxOthers, "requests", others.ServeHTTP))

@@ -6,37 +6,30 @@ import (
 )
 
 // Each kind of request has a limit of its own, so that none can crowd out another.
-// Together they leave nearly half of maxConnections to /healthz and /readyz, which have none.
+// Together they leave some of maxConnections to /healthz and /readyz, which have none.
 const (
 	maxStreams = 32
-	maxLists   = 8
-	maxScrapes = 32
-	maxOthers  = 32
+	maxLists   = 64
+	maxScrapes = 80
+	maxOthers  = 64
 )
 
-// A limit counts the requests of one kind.
-type limit struct {
-	what   string
-	places chan struct{}
-}
-
-func newLimit(most int, what string) limit { return limit{what, make(chan struct{}, most)} }
-
-// run calls work, or else refuses the request at once.
-func (l limit) run(w http.ResponseWriter, work func()) {
-	select {
-	case l.places <- struct{}{}:
-		defer func() { <-l.places }()
-		work()
-	default:
-		w.Header().Set("Retry-After", "1")
-		http.Error(w, fmt.Sprintf("the limit of %d %s at once is reached", cap(l.places), l.what), http.StatusTooManyRequests)
+func atMost(most int, what string, handler http.HandlerFunc) http.HandlerFunc {
+	places := make(chan struct{}, most)
+	return func(w http.ResponseWriter, request *http.Request) {
+		select {
+		case places <- struct{}{}:
+			defer func() { <-places }()
+			handler(w, request)
+		default:
+			refuse(w, most, what)
+		}
 	}
 }
 
-func atMost(most int, what string, handler http.HandlerFunc) http.HandlerFunc {
-	l := newLimit(most, what)
-	return func(w http.ResponseWriter, request *http.Request) { l.run(w, func() { handler(w, request) }) }
+func refuse(w http.ResponseWriter, most int, what string) {
+	w.Header().Set("Retry-After", "1")
+	http.Error(w, fmt.Sprintf("the limit of %d %s at once is reached", most, what), http.StatusTooManyRequests)
 }
 
 // onlyReading refuses what no route has a use for: other methods, and bodies.

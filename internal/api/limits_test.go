@@ -138,3 +138,9 @@ func TestOddRequests(t *testing.T) {
 		}
 	}
 }
+
+func TestLimitsLeaveConnectionsForHealthChecks(t *testing.T) {
+	if busy := maxStreams + maxLists + maxScrapes + maxOthers; busy >= maxConnections {
+		t.Errorf("other requests can hold %d of %d connections", busy, maxConnections)
+	}
+}

@@ -12,43 +12,59 @@ import (
 	"golang.org/x/sync/singleflight"
 )
 
-// maxUnsent bounds the memory of scrapes that are ready and not yet taken by their clients.
-const maxUnsent = maxScrapes
+// maxUnsent bounds the memory of answers that are ready and not yet taken by all their clients.
+const maxUnsent = 32
 
-// scrapes prepares an answer before it sends any of it, so that a client that
-// does not read holds none of the places of maxScrapes.
+// scrapes prepares an answer before it sends any of it, and makes room by cutting off
+// the client that has been reading for longest. So stalled clients cannot keep Prometheus out.
 type scrapes struct {
 	metrics http.Handler
-	waiting limit
 	alike   singleflight.Group
 	turn    sync.Mutex // gathering takes megabytes
 
-	mu     sync.Mutex
-	unsent []*http.ResponseController // oldest first
+	mu      sync.Mutex
+	waiting int
+	sending []delivery // oldest first
 }
 
-func newScrapes(metrics http.Handler) *scrapes {
-	return &scrapes{metrics: metrics, waiting: newLimit(maxScrapes, "scrapes")}
+type delivery struct {
+	answer *heldAnswer
+	client *http.ResponseController
 }
 
 func (s *scrapes) ServeHTTP(w http.ResponseWriter, request *http.Request) {
-	var answer *heldAnswer
-	if s.waiting.run(w, func() { answer = s.prepare(request) }); answer == nil {
+	if !s.admit() {
+		refuse(w, maxScrapes, "scrapes")
 		return
 	}
-	control := http.NewResponseController(w)
-	s.beginSending(control)
-	defer s.endSending(control)
-	maps.Copy(w.Header(), answer.header.Clone())
-	w.WriteHeader(cmp.Or(answer.status, http.StatusOK))
-	_, _ = w.Write(answer.body.Bytes()) // fails only if the client has left, or was cut off
+	d := delivery{s.prepare(request), http.NewResponseController(w)}
+	s.beginSending(d)
+	defer s.endSending(d)
+	maps.Copy(w.Header(), d.answer.header.Clone())
+	w.WriteHeader(cmp.Or(d.answer.status, http.StatusOK))
+	_, _ = w.Write(d.answer.body.Bytes()) // fails only if the client has left, or was cut off
 }
 
-// prepare gives one answer to the scrapes that ask for the same format and series at the same time.
+// admit fails only if every place is held by a scrape that waits for its answer.
+func (s *scrapes) admit() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.waiting == maxScrapes {
+		return false
+	}
+	if s.waiting++; s.waiting+len(s.sending) > maxScrapes {
+		s.cutOffOldest()
+	}
+	return true
+}
+
+// prepare gives one answer to the scrapes that wait for the same format and series.
 func (s *scrapes) prepare(request *http.Request) *heldAnswer {
-	shared, _, _ := s.alike.Do(request.URL.RawQuery+" "+request.Header.Get("Accept"), func() (any, error) {
+	key := request.URL.RawQuery + " " + request.Header.Get("Accept")
+	shared, _, _ := s.alike.Do(key, func() (any, error) {
 		s.turn.Lock()
 		defer s.turn.Unlock()
+		s.alike.Forget(key) // or a later scrape would get figures from before it asked
 		answer := &heldAnswer{header: http.Header{}}
 		s.metrics.ServeHTTP(answer, request)
 		return answer, nil
@@ -57,21 +73,32 @@ func (s *scrapes) prepare(request *http.Request) *heldAnswer {
 	return answer
 }
 
-// beginSending makes room by cutting off the client that has taken longest.
-func (s *scrapes) beginSending(control *http.ResponseController) {
+func (s *scrapes) beginSending(d delivery) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.unsent) == maxUnsent {
-		_ = s.unsent[0].SetWriteDeadline(time.Unix(1, 0)) // fails only if it has left
-		s.unsent = slices.Delete(s.unsent, 0, 1)
+	s.waiting, s.sending = s.waiting-1, append(s.sending, d)
+	for s.unsent() > maxUnsent {
+		s.cutOffOldest()
 	}
-	s.unsent = append(s.unsent, control)
 }
 
-func (s *scrapes) endSending(control *http.ResponseController) {
+func (s *scrapes) endSending(d delivery) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.unsent = slices.DeleteFunc(s.unsent, func(other *http.ResponseController) bool { return other == control })
+	s.sending = slices.DeleteFunc(s.sending, func(other delivery) bool { return other == d })
+}
+
+func (s *scrapes) unsent() int {
+	answers := make(map[*heldAnswer]bool)
+	for _, d := range s.sending {
+		answers[d.answer] = true
+	}
+	return len(answers)
+}
+
+func (s *scrapes) cutOffOldest() {
+	_ = s.sending[0].client.SetWriteDeadline(time.Unix(1, 0)) // fails only if it has left
+	s.sending = slices.Delete(s.sending, 0, 1)
 }
 
 type heldAnswer struct {
