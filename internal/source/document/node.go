@@ -23,7 +23,9 @@ type Node struct {
 	Kind Kind
 	// Anchored is set if the node was given a YAML anchor.
 	Anchored bool
-	Line     int
+	// Open is set for a map without braces and for a value left blank, either of which may have been cut short.
+	Open bool
+	Line int
 	// Text is a scalar as written.
 	Text   string
 	Fields []Field

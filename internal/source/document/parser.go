@@ -78,11 +78,14 @@ func (p *parser) convert(y *yaml.Node, depth int) (*Node, error) {
 	case y.Kind == yaml.SequenceNode:
 		n.Kind = List
 	case y.Kind == yaml.MappingNode:
+		n.Open = y.Style&yaml.FlowStyle == 0
 		if err := n.pairUp(); err != nil {
 			return nil, err
 		}
 	case y.Tag != "!!null":
 		n.Kind, n.Text = Scalar, y.Value
+	default:
+		n.Open = y.Value == ""
 	}
 	if n.Anchored {
 		if p.anchored += 1 + countNodes(y); p.anchored > maxAnchored {

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/nolinger/nolinger/internal/source"
 	"github.com/nolinger/nolinger/internal/source/document"
 	"github.com/nolinger/nolinger/probe"
 )
@@ -281,7 +282,7 @@ func TestLongListsReadAlike(t *testing.T) {
 }
 
 func TestTargetListsThatPrometheusTakes(t *testing.T) {
-	for _, none := range []string{"null\n", `[{"targets": null}]`, "- targets:\n  labels: {a: b}"} {
+	for _, none := range []string{"null\n", `[{"targets": null}]`, "- targets: null", "- targets:\n  labels: {a: b}", "- targets:\n- targets: []"} {
 		expectProbes(t, loadText(none, ""))
 	}
 	if got := loadText(`[{"labels": {}}]`, "").Problems; len(got) != 1 || !got[0].Warning {
@@ -289,4 +290,14 @@ func TestTargetListsThatPrometheusTakes(t *testing.T) {
 	}
 	set := loadText(`[{"Targets": ["a:1"], "Labels": {"__scrape_interval__": "1d2h", "__scrape_timeout__": "", "b": "", "c": "d"}}]`, "")
 	expectProbes(t, set, probe.Spec{Protocol: probe.TCP, Host: "a", Port: 1, Period: 26 * time.Hour, Labels: map[string]string{"c": "d"}})
+}
+
+func TestTargetListCutBeforeItsTargetsIsBroken(t *testing.T) {
+	for _, head := range []string{"- targets:\n  - ", "- labels:\n    team: shop\n  targets:\n  - ", "- labels: {a: b}\n  targets: [", `[{"labels": {}, "targets": [`} {
+		for end := range len(head) + 1 {
+			if _, good := parse([]byte(head[:end]), "", Options{}, source.Usage{}); good {
+				t.Errorf("%q passes for a whole file", head[:end])
+			}
+		}
+	}
 }

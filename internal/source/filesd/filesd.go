@@ -27,7 +27,9 @@ type group struct {
 
 // Read adds a probe for each target in a list of groups. An error means that reading must stop.
 func Read(doc *document.Node, found *source.Findings) error {
+	left := doc.Len()
 	return doc.Each(func(n *document.Node) error {
+		left--
 		if n.Has("url") || n.Kind == document.Scalar {
 			return document.Errorf(n.Line, `a list at the top level holds file_sd groups, each with "targets"; a list of probes goes under "probes:"`)
 		}
@@ -40,6 +42,8 @@ func Read(doc *document.Node, found *source.Findings) error {
 		switch {
 		case n.Kind == document.Null:
 			return found.Fail(n.Line, item.Errorf("it is empty; is the file complete?"))
+		case left == 0 && endsBeforeTargets(fields):
+			return found.Fail(n.Line, item.Errorf(`it ends before its targets; is the file complete? Write "targets: []" for none`))
 		case !fields.Has("targets"):
 			found.Warn(item.Errorf(`it has no targets; write "targets: []" if that is meant`))
 		}
@@ -57,6 +61,15 @@ func Read(doc *document.Node, found *source.Findings) error {
 			return found.Add(spec, source.Origin{Line: target.Line})
 		})
 	})
+}
+
+// endsBeforeTargets tells a group that could be the start of one with targets, as in a half-written file.
+func endsBeforeTargets(group *document.Node) bool {
+	if !group.Open || !group.Has("targets") {
+		return group.Open
+	}
+	last := group.Fields[len(group.Fields)-1]
+	return last.Key == "targets" && last.Value.Kind == document.Null && last.Value.Open
 }
 
 // withLowerCaseKeys follows Prometheus, which takes the "Targets" of a Go program's JSON.
