@@ -3,6 +3,9 @@ package main
 import (
 	"io"
 	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 )
@@ -16,7 +19,11 @@ func (f *logFlags) add(command *cobra.Command) {
 	addChoice(command, &f.format, "log-format", "form of log lines", "text", "json")
 }
 
-func (f *logFlags) logger(out io.Writer) *slog.Logger {
+// logger is for the commands that serve, which must outlive whatever reads their log.
+func (f *logFlags) logger(out io.Writer) (logger *slog.Logger) {
+	// Ignoring the signal instead would pass on to the commands of exec probes.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	out = &impatientWriter{out: out, caughtUp: func(lost int) { logger.Error("the log was not being read", "lines_lost", lost) }}
 	var level slog.Level
 	_ = level.UnmarshalText([]byte(f.level)) // the flag takes only slog's own words
 	options := &slog.HandlerOptions{Level: level}
