@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -46,9 +45,7 @@ namespaces that end with it, or on loopback where those are not allowed.`,
 				return usagef("--duration must be between %gs and %gs", shortestDemo.Seconds(), longestDemo.Seconds())
 			}
 			d, err := runDemo(command.Context(), duration, command.ErrOrStderr())
-			if errors.Is(err, context.Canceled) {
-				return errors.New("interrupted")
-			} else if err != nil {
+			if err != nil {
 				return err
 			}
 			d.print(command.OutOrStdout())

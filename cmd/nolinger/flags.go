@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -82,6 +83,17 @@ func addSocketFlags(command *cobra.Command, options *socket.Options) {
 func checkSocketFlags(options socket.Options) error {
 	if options.PortRest < 0 {
 		return usagef("--port-rest must not be negative")
+	}
+	return nil
+}
+
+func checkListenFlag(name, address string) error {
+	_, port, err := net.SplitHostPort(address)
+	if err == nil {
+		_, err = net.LookupPort("tcp", port)
+	}
+	if err != nil {
+		return usagef("%s: %w", name, err)
 	}
 	return nil
 }

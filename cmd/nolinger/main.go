@@ -85,6 +85,9 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
 	}
+	if errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted")
+	}
 	fmt.Fprintln(stderr, "nolinger:", err)
 	if _, misused := errors.AsType[usageError](err); misused || !begun {
 		fmt.Fprintf(stderr, "See '%s --help'.\n", command.CommandPath())

@@ -48,7 +48,7 @@ ISTIO_KUBE_APP_PROBERS holds the original probes, and INSTANCE_IP the pod's addr
 			if f.defaultTimeout <= 0 {
 				return usagef("--default-timeout must be above zero")
 			}
-			if err := checkSocketFlags(f.socket); err != nil {
+			if err := cmp.Or(checkListenFlag("--listen", f.listen), checkListenFlag("--ready-listen", cmp.Or(f.readyListen, f.listen)), checkSocketFlags(f.socket)); err != nil {
 				return err
 			}
 			return f.run(command)

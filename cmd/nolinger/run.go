@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -77,10 +78,7 @@ func (f *runFlags) check() error {
 	if f.daemon.MaxUnknown <= 0 {
 		return usagef("--max-unknown must be above zero")
 	}
-	if _, _, err := net.SplitHostPort(f.listen); err != nil {
-		return usagef("--listen: %w", err)
-	}
-	return checkSocketFlags(f.daemon.Socket)
+	return cmp.Or(checkListenFlag("--listen", f.listen), checkSocketFlags(f.daemon.Socket))
 }
 
 func (f *runFlags) run(command *cobra.Command) error {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -110,7 +111,7 @@ func printListing(out io.Writer, l listing) error {
 			if p.Application != "" {
 				note = strings.TrimSuffix("the sidecar probes "+p.Application+"; "+note, "; ")
 			}
-			rows.row(p.Name, string(p.Kind), fmt.Sprintf("%gs", p.Period), p.Target, note)
+			rows.row(p.Name, string(p.Kind), strconv.FormatFloat(p.Period, 'f', -1, 64)+"s", p.Target, note)
 		}
 		if err := rows.Flush(); err != nil {
 			return err

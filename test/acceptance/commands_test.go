@@ -56,6 +56,9 @@ func TestWrongUsage(t *testing.T) {
 		{"run", "-f", file, "--no-such-flag"},
 		{"run", "-f", file, "--source-ports", "9-1"},
 		{"run", "-f", file, "--accounting", "abacus"},
+		{"run", "-f", file, "--listen", "127.0.0.1:99999"},
+		{"relay", "--listen", "15020"},
+		{"relay", "--listen", "127.0.0.1:0", "--ready-listen", "15021"},
 	} {
 		t.Run(strings.ReplaceAll(strings.Join(args, " "), file, "FILE"), func(t *testing.T) {
 			if p := expectExit(t, where, exitUsage, launch{args: args}); p.Stderr() == "" || p.Stdout() != "" {
