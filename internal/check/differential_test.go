@@ -1,8 +1,10 @@
 package check
 
 import (
+	"context"
 	"fmt"
 	"io"
+	"math"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -163,6 +165,14 @@ func (l *flakyListener) Accept() (net.Conn, error) {
 		return l.Accept()
 	}
 	return conn, err
+}
+
+func TestGRPCPassesWithTheLongestTimeout(t *testing.T) {
+	spec := specOf("grpc", serveGRPC(t, listen(t), nil), "")
+	spec.Timeout = math.MaxInt64 / 4 * 3
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	expect(t, newChecker(t).Run(ctx, spec), probe.Success, probe.ReasonOK, probe.BlameNone)
 }
 
 func TestGRPCDialsAgainOnlyWhenTheKubeletWould(t *testing.T) {

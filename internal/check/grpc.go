@@ -100,7 +100,7 @@ func dialGRPC(ctx context.Context, spec *probe.Spec, security credentials.Transp
 		}
 	}
 	// The dialer resolves names, and connectGRPC does the dialling again.
-	never := 2 * spec.Timeout
+	never := 2 * min(spec.Timeout, 24*time.Hour) // twice any timeout could overflow
 	conn, err := grpc.NewClient("passthrough:///target",
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return dials.dial(spec.Address()) }),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: never, MaxDelay: never}, MinConnectTimeout: never}),
