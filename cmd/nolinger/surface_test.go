@@ -31,7 +31,7 @@ func TestSurfaceIsAsRecorded(t *testing.T) {
 		matches(t, "json api", jsonField, sources("internal/api")...),
 		matches(t, "json commands", jsonField, sources("cmd/nolinger", "internal/doctor", "internal/source", "internal/source/files")...),
 		matches(t, "json result", jsonField, sources("probe")...),
-		matches(t, "kubernetes", `"(nolinger\.[a-z]+/[\w-]+)"`, sources("internal/kube/*", "internal/source/pods")...),
+		matches(t, "kubernetes", `"(nolinger\.[a-z]+/[\w-]+)"`, sources("internal/kube/*", "internal/source/*")...),
 		matches(t, "metric", "(?m)^\\| `(\\w+` \\| \\w+ \\|[^|]*)\\|", "../../docs/metrics.md"),
 		matches(t, "kubernetes reason", `(?:reason\w+ += |EventType\w+, )"(\w+)"`, sources("internal/kube/*")...),
 		chartSurface(t),

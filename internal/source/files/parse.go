@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"errors"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/nolinger/nolinger/internal/source"
 	"github.com/nolinger/nolinger/internal/source/document"
 	"github.com/nolinger/nolinger/internal/source/filesd"
 	"github.com/nolinger/nolinger/internal/source/manifest"
 	"github.com/nolinger/nolinger/internal/source/native"
+	"github.com/nolinger/nolinger/internal/source/pods"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -46,7 +49,7 @@ func readDocument(doc *document.Node, own *native.Reader, o Options, found *sour
 	case doc.Has("probes"):
 		return own.Read(doc)
 	case manifest.Is(doc):
-		return manifest.Read(doc, manifest.Options{Host: o.Host, AllAddresses: o.AllAddresses}, found)
+		return manifest.Read(doc, manifest.Options{Host: o.Host, AllAddresses: o.AllAddresses, CheckDeclared: checkDeclared}, found)
 	case doc.Kind == document.List:
 		return filesd.Read(doc, found)
 	}
@@ -56,6 +59,11 @@ func readDocument(doc *document.Node, own *native.Reader, o Options, found *sour
 		}
 	}
 	return found.Fail(doc.Line, errors.New(`expected a "probes" list, a Kubernetes object or a Prometheus file_sd list`))
+}
+
+func checkDeclared(pod *corev1.Pod, text string) error {
+	_, err := pods.DeclaredSpecs(pod, text)
+	return err
 }
 
 func dropRepeatedNames(found *source.Findings) {

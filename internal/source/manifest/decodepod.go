@@ -78,6 +78,14 @@ func decodeRunning(n *document.Node) (*corev1.ContainerStateRunning, error) {
 	return running, nil
 }
 
+func decodePodSpec(n *document.Node) corev1.PodSpec {
+	decode := func(c *document.Node) corev1.Container { return *decodeContainer(c) }
+	hostNetwork, _ := document.Field{Value: n.Get("hostNetwork")}.Bool()
+	return corev1.PodSpec{
+		InitContainers: collect(n.Get("initContainers"), decode), Containers: collect(n.Get("containers"), decode), HostNetwork: hostNetwork,
+	}
+}
+
 // decodeContainer reads what a container's probes depend on. It lets faults
 // pass: they are reported with the probe that they spoil, if any.
 func decodeContainer(n *document.Node) *corev1.Container {
@@ -89,6 +97,9 @@ func decodeContainer(n *document.Node) *corev1.Container {
 	c.Env = collect(n.Get("env"), func(n *document.Node) corev1.EnvVar {
 		return corev1.EnvVar{Name: n.Get("name").Word(), Value: n.Get("value").Text}
 	})
+	if strings.EqualFold(n.Get("restartPolicy").Word(), "Always") {
+		c.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
+	}
 	if startup := n.Get("startupProbe"); startup.Kind != document.Null {
 		c.StartupProbe, _ = decodeProbe(document.Field{Value: startup})
 	}

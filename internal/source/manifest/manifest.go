@@ -12,6 +12,9 @@ import (
 	"github.com/nolinger/nolinger/probe"
 )
 
+// ProbesAnnotation declares readiness probes, which only a daemon that watches the pod runs.
+const ProbesAnnotation = "nolinger.io/probes"
+
 // maxName is Kubernetes' own limit on the name of an object.
 const maxName = 253
 
@@ -50,7 +53,7 @@ func readObject(n *document.Node, options Options, found *source.Findings) error
 	if err != nil {
 		return found.Fail(n.Line, err)
 	}
-	o := &object{pod: newPod(pod, options), found: found}
+	o := &object{pod: newPod(pod, options), found: found, checkDeclared: options.CheckDeclared}
 	if len(pod.Name) > maxName || len(pod.Namespace) > maxName {
 		return found.Fail(n.Line, document.Errorf(n.Line, "the object's name or namespace is longer than %d characters", maxName))
 	}
@@ -70,13 +73,18 @@ type object struct {
 	pod        *pod
 	containers int
 	found      *source.Findings
+
+	checkDeclared func(*corev1.Pod, string) error
 }
 
 // walk finds pod specs by their shape, which covers custom resources too.
 func (o *object) walk(n *document.Node) error {
 	if n.Has("containers") {
-		decode := func(c *document.Node) corev1.Container { return *decodeContainer(c) }
-		o.pod.mesh = meshOf(append(collect(n.Get("initContainers"), decode), collect(n.Get("containers"), decode)...))
+		spec := decodePodSpec(n)
+		o.pod.mesh = meshOf(append(spec.InitContainers, spec.Containers...))
+	}
+	if err := o.checkAnnotation(n); err != nil {
+		return err
 	}
 	for _, f := range n.Fields {
 		var err error
@@ -96,6 +104,24 @@ func (o *object) walk(n *document.Node) error {
 	return n.Each(o.walk)
 }
 
+// checkAnnotation tells of a fault before the cluster does. n may be a pod or a template of one.
+func (o *object) checkAnnotation(n *document.Node) error {
+	declared := n.Get("metadata").Get("annotations").Get(ProbesAnnotation)
+	if declared.Kind != document.Scalar || o.checkDeclared == nil {
+		return nil
+	}
+	if !n.Get("spec").Has("containers") {
+		o.found.Warn(document.Errorf(declared.Line, "%s has no effect here; it belongs in the pod template's metadata", ProbesAnnotation))
+		return nil
+	}
+	pod := *o.pod.Pod
+	pod.Spec = decodePodSpec(n.Get("spec"))
+	if err := o.checkDeclared(&pod, declared.Text); err != nil {
+		o.found.Warn(document.Errorf(declared.Line, "%v", err))
+	}
+	return o.found.Keep(declared.Line, len(declared.Text)) // or aliases could have it read without end
+}
+
 func hasAction(n *document.Node) bool {
 	return n.Has("httpGet") || n.Has("tcpSocket") || n.Has("grpc") || n.Has("exec")
 }
@@ -107,7 +133,7 @@ func (o *object) readContainer(c *document.Node, list string) error {
 		return o.found.Fail(c.Line, document.Errorf(c.Line, "the container's name is longer than %d characters", maxName))
 	}
 	targets := o.pod.targets(container)
-	mayProbe := list == "containers" || list == "initContainers" && strings.EqualFold(c.Get("restartPolicy").Word(), "Always")
+	mayProbe := list == "containers" || list == "initContainers" && container.RestartPolicy != nil
 	var seen []string
 	for _, f := range c.Fields {
 		var specs []probe.Spec

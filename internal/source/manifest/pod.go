@@ -17,6 +17,8 @@ type Options struct {
 	Host string
 	// AllAddresses repeats each probe for the pod's address in the other IP family.
 	AllAddresses bool
+	// CheckDeclared, if set, is given each [ProbesAnnotation] that [Read] meets. Its error becomes a warning.
+	CheckDeclared func(pod *corev1.Pod, text string) error
 }
 
 // PodSpecs turns a pod's probes into valid specs with their defaults, and gives

@@ -19,7 +19,7 @@ const (
 	// ProbeAnnotation is "true" or "false", and says whether a pod's own probes are run.
 	ProbeAnnotation = "nolinger.io/probe"
 	// ProbesAnnotation declares readiness probes.
-	ProbesAnnotation = "nolinger.io/probes"
+	ProbesAnnotation = manifest.ProbesAnnotation
 	// ReadyCondition is the readiness gate that follows them.
 	ReadyCondition corev1.PodConditionType = "nolinger.io/ready"
 )
