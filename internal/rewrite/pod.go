@@ -56,6 +56,9 @@ func (r rewriter) pod(annotations, spec *yaml.Node) (changed bool, err error) {
 			if err != nil {
 				return false, err
 			}
+			if name := get(container, "name").Value; prober != nil && (name == "" || strings.Contains(name, "/")) {
+				return false, r.errorf(container, "a container with a probe or hook needs a name, with no slash in it")
+			}
 			if _, known := probers[path]; prober != nil && !known {
 				probers[path] = *prober
 			} else if prober != nil {

@@ -38,6 +38,15 @@ func TestOddDocuments(t *testing.T) {
 	}
 }
 
+func TestAContainerNeedsANameForItsPath(t *testing.T) {
+	for _, name := range []string{"nam: a", "name: a/b"} {
+		_, err := Manifest([]byte("\nspec: {"+strings.Replace(probed, "name: a", name, 1)+"}"), Options{Image: "relay"})
+		if located, ok := errors.AsType[*document.Error](err); !ok || located.Line != 2 || !strings.Contains(located.Message, "needs a name") {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
 // The output is YAML that can be read, and a second run leaves it as it is.
 func FuzzManifest(f *testing.F) {
 	f.Add("a: 1\n--- {spec: {" + probed + "}}\n")

@@ -41,9 +41,14 @@ func FuzzCleanText(f *testing.F) {
 // Objects and lists that follow each other are as many documents as encoding/json finds.
 func FuzzJSONStream(f *testing.F) {
 	f.Add("{\"a\":\"}\\\"\\/\"}[1,\t{\"b\" :-1e3}]\n{\"\\ud83d\\ude00\":null}")
-	f.Fuzz(func(t *testing.T, text string) {
+	f.Add("{}\r[]")
+	f.Fuzz(func(t *testing.T, saved string) {
+		text, err := CleanText([]byte(saved))
+		if err != nil {
+			return
+		}
 		want := 0
-		for decoder := json.NewDecoder(strings.NewReader(text)); ; want++ {
+		for decoder := json.NewDecoder(strings.NewReader(string(text))); ; want++ {
 			var value json.RawMessage
 			if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
 				break
@@ -52,7 +57,7 @@ func FuzzJSONStream(f *testing.F) {
 			}
 		}
 		got := 0
-		for doc := range splitJSON(documents([]byte(text))) {
+		for doc := range splitJSON(documents(text)) {
 			if json.Valid(doc.text) {
 				got++
 			}

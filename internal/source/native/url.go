@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/nolinger/nolinger/internal/source/document"
 	"github.com/nolinger/nolinger/probe"
@@ -98,10 +99,11 @@ func setAddress(spec *probe.Spec, authority string) error {
 
 // checkHost catches what can be neither an address nor a name.
 func checkHost(host string) error {
-	if _, err := netip.ParseAddr(host); err == nil {
+	// A zone is an interface's name, though netip takes any bytes for one.
+	if addr, err := netip.ParseAddr(host); err == nil && !strings.ContainsFunc(addr.Zone(), func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil
 	}
-	if len(host) > 254 || strings.ContainsAny(host, " \t\n:/,;'\"<>$(){}[]*") || strings.Trim(host, "0123456789.") == "" {
+	if len(host) > 254 || !utf8.ValidString(host) || strings.ContainsAny(host, " \t\n:/,;'\"<>$(){}[]*") || strings.Trim(host, "0123456789.") == "" {
 		return fmt.Errorf("%q is neither an IP address nor a host name", host)
 	}
 	return nil

@@ -31,17 +31,19 @@ func TestParseURL(t *testing.T) {
 
 func TestParseURLRefuses(t *testing.T) {
 	for raw, want := range map[string]string{
-		"a:80":                "no scheme",
-		"htpp://a":            `did you mean "http"`,
-		"tcp://a":             "needs a port",
-		"tcp://a:0":           "1 to 65535",
-		"tcp://a:65536":       "1 to 65535",
-		"tcp://a:1/x":         "cannot end in",
-		"tcp://::1:80":        "brackets",
-		"http://:80":          "no host",
-		"http://a//b/c":       "two slashes",
-		"http://192.0.2.256/": "neither an IP address",
-		"http://u:secret@a/":  "Authorization",
+		"a:80":                 "no scheme",
+		"htpp://a":             `did you mean "http"`,
+		"tcp://a":              "needs a port",
+		"tcp://a:0":            "1 to 65535",
+		"tcp://a:65536":        "1 to 65535",
+		"tcp://a:1/x":          "cannot end in",
+		"tcp://::1:80":         "brackets",
+		"http://:80":           "no host",
+		"http://a//b/c":        "two slashes",
+		"http://192.0.2.256/":  "neither an IP address",
+		"tcp://[::1%25\xed]:1": "neither an IP address",
+		"tcp://a\xed:1":        "neither an IP address",
+		"http://u:secret@a/":   "Authorization",
 	} {
 		if _, err := ParseURL(raw); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%q: got %v, want %q", raw, err, want)
