@@ -197,11 +197,17 @@ func TestAbandonedProbesBlockNoOther(t *testing.T) {
 		hung.Add(1)
 		<-r.Context().Done()
 	}).Start()
-	d := startRelay(t, pod, pod, "127.0.0.1", `{"/app-health/hung/livez":{"httpGet":{"port":80},"timeoutSeconds":600},"/app-health/well/livez":{"tcpSocket":{"port":80}}}`)
-	for i := range int32(150) {
+	// More callers than the relay has connections, and fewer on each path than it allows.
+	const callers, paths = 300, 3
+	probers := `{"/app-health/well/livez":{"tcpSocket":{"port":80}}`
+	for path := range paths {
+		probers += fmt.Sprintf(`,"/app-health/hung%d/livez":{"httpGet":{"port":80},"timeoutSeconds":600}`, path)
+	}
+	d := startRelay(t, pod, pod, "127.0.0.1", probers+"}")
+	for i := range int32(callers) {
 		conn, err := pod.Dial("tcp", d.address)
 		must(t, err)
-		fmt.Fprint(conn, "GET /app-health/hung/livez HTTP/1.1\r\nHost: pod\r\n\r\n")
+		fmt.Fprintf(conn, "GET /app-health/hung%d/livez HTTP/1.1\r\nHost: pod\r\n\r\n", i%paths)
 		testlab.Eventually(t, "the probe to arrive", func() bool { return hung.Load() > i })
 		conn.Close()
 	}
