@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// shardRate is the probes a second from which another core is taken; one holds some 16,000 HTTP probes.
-	shardRate = 12_000
+	// shardRate is the probes a second from which another core is taken; a slow one holds some 9,000 HTTP probes.
+	shardRate = 6_000
 	maxShards = 16
 )
 

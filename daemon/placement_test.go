@@ -17,19 +17,19 @@ func TestShardsAreTakenAsTheRateNeeds(t *testing.T) {
 		want   string
 	}{{10, "[10 0 0]"}, {20, "[10 10 0]"}, {90, "[30 30 30]"}, {0, "[0 0 0]"}} {
 		for len(specs) < c.probes {
-			spec := every(fmt.Sprint(len(specs)), ms)
+			spec := every(fmt.Sprint(len(specs)), 2*ms)
 			spec.Group = fmt.Sprint(len(specs) / 5)
 			specs = append(specs, spec)
 		}
 		s.apply(t, specs[:c.probes]...)
-		var thousands []int
+		var probes []int
 		for _, shard := range s.shards {
-			thousands = append(thousands, int(math.Round(shard.rate/1000)))
+			probes = append(probes, int(math.Round(shard.rate/500)))
 			for name, group := range shard.groups {
 				same(t, "members of group "+name, len(group.members), "5")
 			}
 		}
-		same(t, "rates", thousands, c.want)
+		same(t, "rates", probes, c.want)
 	}
 }
 
