@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strings"
 	"sync"
 	"time"
 
@@ -81,10 +82,13 @@ func describeConnect(report socket.Report) string {
 // end closes every connection, and reports on the attempt as a loop would have.
 // The library's error counts only if the last connect succeeded.
 func (d *dials) end(err error) socket.Report {
-	if errors.Is(err, net.ErrClosed) {
-		// HTTP/2 closes a connection that the target broke, and may then trip over its own close.
-		seen, _ := d.wire.seen()
+	// HTTP/2 closes a connection that the target broke, and may then trip over its own close,
+	// or find it gone before the request. Its errors for the latter are known only by their text.
+	switch seen, _ := d.wire.seen(); {
+	case errors.Is(err, net.ErrClosed):
 		err = cmp.Or(d.ctx.Err(), seen.broke, io.ErrUnexpectedEOF)
+	case err != nil && strings.HasPrefix(describe(err), "http2: client conn"):
+		err = cmp.Or(seen.broke, err)
 	}
 	d.cancel()
 	d.mu.Lock()
