@@ -58,7 +58,12 @@ func TestLibraryProtocolsLeaveNoFootprint(t *testing.T) {
 			}
 			passes := d.expectAllPassed(t)
 			d.stop(t)
-			peak.observe(t, lab)
+			// A run that the stop cuts off before its first byte closes as a TCP probe does, with a FIN.
+			stopped := peak
+			stopped.observe(t, lab)
+			if stopped.entries > maxEntries || stopped.proberTimeWait > len(probes) || stopped.targetTimeWait > 0 {
+				t.Errorf("the stop left %+v", stopped)
+			}
 			connects := syns.Packets(t)
 			t.Logf("%d passes, %d connects, peak %+v", passes, connects, peak)
 			if passes < runs || connects < passes {
