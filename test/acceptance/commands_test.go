@@ -29,7 +29,7 @@ func TestCheck(t *testing.T) {
 	expectCheck(t, where, exitGood, "success ok none", "tcp://"+address)
 	expectCheck(t, where, exitGood, "success ok none", "http://"+address)
 	expectCheck(t, where, exitFailed, "failure http_status target", "http://"+address+"/fail")
-	expectCheck(t, where, exitFailed, "failure refused target", "tcp://"+unusedAddress(t, where))
+	expectCheck(t, where, exitFailed, "failure refused target", "tcp://"+where.UnusedAddress(t))
 }
 
 func TestCheckWithNoPortIsUnknown(t *testing.T) {
@@ -44,7 +44,7 @@ func TestCheckWithNoPortIsUnknown(t *testing.T) {
 func TestWrongUsage(t *testing.T) {
 	t.Parallel()
 	where := loopback(t)
-	file := probeFile(t, steady("dead", "tcp://"+unusedAddress(t, where)))
+	file := probeFile(t, steady("dead", "tcp://"+where.UnusedAddress(t)))
 	for _, args := range [][]string{
 		{"frobnicate"},
 		{"check"},

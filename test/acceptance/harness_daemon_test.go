@@ -39,7 +39,7 @@ func startDaemon(t testing.TB, where *testlab.Namespace, l launch) *daemon {
 	l.args = slices.Concat([]string{"run"}, l.args)
 	if where.Name == "" {
 		// The default address may be taken outside a namespace of our own.
-		d.address = unusedAddress(t, where)
+		d.address = where.UnusedAddress(t)
 		l.args = append(l.args, "--listen", d.address)
 	}
 	d.Process = l.start(t, where)

@@ -4,7 +4,6 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"syscall"
 	"testing"
 	"time"
 
@@ -45,17 +44,6 @@ func healthy(w http.ResponseWriter, r *http.Request) {
 	if r.URL.Path == "/fail" {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}
-}
-
-// unusedAddress is a loopback port that was free a moment ago.
-func unusedAddress(t testing.TB, where *testlab.Namespace) string {
-	t.Helper()
-	// A child forked meanwhile would keep the listener open until its exec.
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	listener := where.Listen(t, "127.0.0.1:0")
-	must(t, listener.Close())
-	return listener.Addr().String()
 }
 
 // hold opens n connections that last until the test ends.

@@ -223,7 +223,7 @@ func TestNotReadyBeforeThePodsAreListed(t *testing.T) {
 	where := loopback(t)
 	server := serve(t, where, unavailable)
 	config := writeFile(t, t.TempDir(), "kubeconfig", `{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: "http://`+server+`"}}]}`)
-	address := unusedAddress(t, where)
+	address := where.UnusedAddress(t)
 	p := launch{args: []string{"run", "--kubernetes", "--node-name", "a", "--kubeconfig", config, "--listen", address}}.start(t, where)
 	d := &daemon{Process: p}
 	testlab.Eventually(t, "the failure to be logged", func() bool { return len(d.logLines(`level=ERROR.*failed to list`)) > 0 })

@@ -19,7 +19,7 @@ func TestRoutesCanNeedTLSAndAPassword(t *testing.T) {
 	hash, err := bcrypt.GenerateFromPassword([]byte("open sesame"), bcrypt.MinCost)
 	must(t, err)
 	config := writeFile(t, dir, "web.yaml", fmt.Sprintf("tls_server_config: {cert_file: %s, key_file: %s}\nbasic_auth_users: {sre: %q}\n", certFile, keyFile, hash))
-	address := unusedAddress(t, where)
+	address := where.UnusedAddress(t)
 	args := []string{"run", "-f", probeFile(t, steady("web", "tcp://"+address)), "--listen", address, "--web-config-file", config}
 	daemon := launch{args: args}.start(t, where)
 	client := http.Client{Transport: &http.Transport{DialContext: dialFrom(where), DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}

@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"syscall"
 	"testing"
 
 	"github.com/nolinger/nolinger/internal/testlab"
@@ -63,16 +62,6 @@ func startDaemon(t *testing.T, where *testlab.Namespace, address, option string,
 		return err == nil && conn.Close() == nil
 	})
 	return daemon
-}
-
-func unusedAddress(t *testing.T, where *testlab.Namespace) string {
-	t.Helper()
-	// A child forked meanwhile would keep the listener open until its exec.
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	listener := where.Listen(t, "127.0.0.1:0")
-	must(t, listener.Close())
-	return listener.Addr().String()
 }
 
 // serve returns the address that it listens on.

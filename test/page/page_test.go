@@ -42,7 +42,7 @@ func TestTenThousandProbes(t *testing.T) {
 	for i := len(probes); i < 10_000; i++ {
 		probes = append(probes, probe{fmt.Sprintf("bulk-%04d", i), target, "1h", "20s"})
 	}
-	address := unusedAddress(t, where)
+	address := where.UnusedAddress(t)
 	daemon := startDaemon(t, where, address, "--accounting=off", probes...)
 	page := behindProxy(t, where, address)
 	b.emulate(t, 1200, "light")
