@@ -1,0 +1,68 @@
+package testlab
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+// Cgroup is a cgroup v2 directory that belongs to a test.
+type Cgroup struct {
+	Path string
+	dir  *os.File
+}
+
+// CgroupRoot is where cgroup v2 is mounted. A test attaches nothing there.
+func CgroupRoot(t testing.TB) string {
+	t.Helper()
+	for _, path := range []string{"/sys/fs/cgroup", "/sys/fs/cgroup/unified"} {
+		var fs unix.Statfs_t
+		if unix.Statfs(path, &fs) == nil && fs.Type == unix.CGROUP2_SUPER_MAGIC {
+			return path
+		}
+	}
+	Skip(t, "needs cgroup v2")
+	return ""
+}
+
+// NewCgroup makes an empty cgroup. Make it before the processes that go in it,
+// so that they end first.
+func NewCgroup(t testing.TB) *Cgroup {
+	t.Helper()
+	NeedRoot(t)
+	return (&Cgroup{Path: CgroupRoot(t)}).Child(t)
+}
+
+// Child makes a cgroup below c.
+func (c *Cgroup) Child(t testing.TB) *Cgroup {
+	t.Helper()
+	path := filepath.Join(c.Path, fmt.Sprintf("nolinger-%d-%d", os.Getpid(), serial.Add(1)))
+	if err := os.Mkdir(path, 0o755); err != nil {
+		Skip(t, fmt.Sprintf("cannot make a cgroup: %v", err))
+	}
+	t.Cleanup(func() {
+		if err := os.Remove(path); err != nil {
+			t.Errorf("remove the cgroup: %v", err)
+		}
+	})
+	dir, err := os.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = dir.Close() })
+	return &Cgroup{Path: path, dir: dir}
+}
+
+// Place makes cmd start in the cgroup, and returns it for [Start] or [Namespace.Start].
+func (c *Cgroup) Place(cmd *exec.Cmd) *exec.Cmd {
+	if cmd.SysProcAttr == nil {
+		cmd.SysProcAttr = &syscall.SysProcAttr{}
+	}
+	cmd.SysProcAttr.UseCgroupFD, cmd.SysProcAttr.CgroupFD = true, int(c.dir.Fd())
+	return cmd
+}
