@@ -14,10 +14,12 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/daemon"
 	"github.com/nolinger/nolinger/internal/api"
 	"github.com/nolinger/nolinger/internal/check"
 	"github.com/nolinger/nolinger/internal/metrics"
+	"github.com/nolinger/nolinger/internal/shield"
 	"github.com/nolinger/nolinger/internal/source/files"
 )
 
@@ -105,8 +107,11 @@ func (f *runFlags) run(command *cobra.Command) error {
 	parts, ctx := errgroup.WithContext(command.Context())
 	node, synced := f.kubernetes.start(ctx, parts, d, f.files.allAddresses, logger)
 	series.Node = node
+	series.Shield = func() shield.Status {
+		return shield.Status{Mode: shield.Off, Requested: shield.Off, Findings: []conntrack.Finding{}, Destinations: []shield.DestinationStatus{}}
+	}
 	ready := func() bool { return synced() && (len(f.files.paths) == 0 || loader.loaded.Load()) }
-	handler := api.NewHandler(api.Options{Daemon: d, Metrics: series.Handler(d), Node: node, Ready: ready})
+	handler := api.NewHandler(api.Options{Daemon: d, Metrics: series.Handler(d), Node: node, Shield: series.Shield, Ready: ready})
 	parts.Go(func() error { return d.Run(ctx) })
 	parts.Go(func() error { return api.Serve(ctx, listener, handler, f.webConfig, logger) })
 	go exitIfStuck(ctx, d.Ping, func() {

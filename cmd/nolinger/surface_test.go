@@ -29,6 +29,8 @@ func TestSurfaceIsAsRecorded(t *testing.T) {
 		goSurface(t, "bench", "bpf", "conntrack", "daemon", "probe", "socket"),
 		matches(t, "route", `"GET (/[^"]*)"`, sources("internal/api", "internal/page")...),
 		matches(t, "json api", jsonField, sources("internal/api")...),
+		matches(t, "json shield", jsonField, sources("internal/shield")...),
+		matches(t, "json shield word", `(?:Mode|Outcome) += "(\w+)"`, sources("internal/shield")...),
 		matches(t, "json commands", jsonField, sources("cmd/nolinger", "internal/doctor", "internal/source", "internal/source/files")...),
 		matches(t, "json result", jsonField, sources("probe")...),
 		matches(t, "kubernetes", `"(nolinger\.[a-z]+/[\w-]+)"`, sources("internal/kube/*", "internal/source/*")...),

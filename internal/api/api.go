@@ -12,6 +12,7 @@ import (
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/daemon"
 	"github.com/nolinger/nolinger/internal/page"
+	"github.com/nolinger/nolinger/internal/shield"
 )
 
 // pingTimeout is how long a probe loop may take to turn before /healthz fails.
@@ -23,6 +24,8 @@ type Options struct {
 	Metrics http.Handler
 	// Node gives the node document.
 	Node func() conntrack.Snapshot
+	// Shield gives the shield's document, also while the shield is off.
+	Shield func() shield.Status
 	// Ready tells whether the first configuration is loaded.
 	Ready func() bool
 }
@@ -43,12 +46,15 @@ func NewHandler(options Options) http.Handler {
 	mux.Handle("GET /api/v1/events", atMost(maxStreams, "event streams", r.events))
 	mux.Handle("/", atMost(maxOthers, "requests", others.ServeHTTP))
 	others.HandleFunc("GET /api/v1/node", r.node)
+	others.HandleFunc("GET /api/v1/shield", r.shield)
 	others.HandleFunc("GET /api/v1/incidents", r.incidents)
 	page.Mount(others, r.Daemon, &r.turn)
 	return onlyReading(mux)
 }
 
 func (r *routes) node(w http.ResponseWriter, _ *http.Request) { writeJSON(w, r.Node()) }
+
+func (r *routes) shield(w http.ResponseWriter, _ *http.Request) { writeJSON(w, r.Shield()) }
 
 func (r *routes) healthz(w http.ResponseWriter, request *http.Request) {
 	ctx, cancel := context.WithTimeout(request.Context(), pingTimeout)

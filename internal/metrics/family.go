@@ -66,6 +66,8 @@ func (f family) send(out chan<- prometheus.Metric, value float64, labels ...stri
 	out <- prometheus.MustNewConstMetric(f.desc, f.kind, value, labels...)
 }
 
+var oneIf = map[bool]float64{true: 1}
+
 // validLabel mends text that is not UTF-8, on which the client library would panic.
 func validLabel(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/daemon"
+	"github.com/nolinger/nolinger/internal/shield"
 )
 
 var (
@@ -21,8 +22,9 @@ var (
 
 // Metrics holds all series of one daemon.
 type Metrics struct {
-	// Node gives the node document. It must be set before [Metrics.Handler].
-	Node func() conntrack.Snapshot
+	// Node and Shield give those documents. They must be set before [Metrics.Handler].
+	Node   func() conntrack.Snapshot
+	Shield func() shield.Status
 
 	registry *prometheus.Registry
 	runs     *runMetrics
@@ -57,7 +59,7 @@ func (m *Metrics) SetConfigErrors(count int) { m.problems.Set(float64(count)) }
 
 // Handler serves the metrics, with those that are read from d at each scrape. Call it once.
 func (m *Metrics) Handler(d *daemon.Daemon) http.Handler {
-	m.registry.MustRegister(probeCollector{d}, nodeCollector{m.Node})
+	m.registry.MustRegister(probeCollector{d}, nodeCollector{m.Node}, shieldCollector{m.Shield})
 	if m.kubelet != nil {
 		m.kubelet.daemon = d
 		m.registry.MustRegister(m.kubelet)

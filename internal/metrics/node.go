@@ -84,7 +84,6 @@ func (c nodeCollector) Collect(out chan<- prometheus.Metric) {
 }
 
 func sendVerdictAndSight(out chan<- prometheus.Metric, node *conntrack.Snapshot) {
-	oneIf := map[bool]float64{true: 1}
 	for _, verdict := range []conntrack.Verdict{conntrack.OK, conntrack.Warning, conntrack.Critical, conntrack.Unknown} {
 		nodeVerdict.send(out, oneIf[verdict == node.Verdict], string(verdict))
 	}

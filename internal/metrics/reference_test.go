@@ -27,9 +27,10 @@ native ones for a Prometheus that asks for them. The usual %s and %s metrics are
 
 A scrape stays under 15,000 series however many probes and pods there are, or under 35,000 with %s:
 at most %d probes have series of their own, failing ones first, and %d destinations and 32 consumers.
-`, "`go_*`", "`process_*`", "`--kubelet-metrics`", maxNamedProbes, maxDestinations)
-	for i, all := range []families{nodeFamilies, probeFamilies, runFamilies, daemonFamilies, kubeletFamilies} {
-		page += "\n## " + []string{"The node", "Probes", "Runs", "The daemon", "With `--kubelet-metrics`"}[i]
+So do %d of the shield's destinations: first those with a failed connect, then those that are not shielded.
+`, "`go_*`", "`process_*`", "`--kubelet-metrics`", maxNamedProbes, maxDestinations, maxShieldDestinations)
+	for i, all := range []families{nodeFamilies, shieldFamilies, probeFamilies, runFamilies, daemonFamilies, kubeletFamilies} {
+		page += "\n## " + []string{"The node", "The shield", "Probes", "Runs", "The daemon", "With `--kubelet-metrics`"}[i]
 		page += "\n\n| name | type | labels | meaning |\n|---|---|---|---|\n"
 		for _, f := range slices.SortedFunc(slices.Values(all), func(a, b family) int { return strings.Compare(a.name, b.name) }) {
 			kind := "histogram"

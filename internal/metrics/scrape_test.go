@@ -9,11 +9,17 @@ import (
 
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/daemon"
+	"github.com/nolinger/nolinger/internal/shield"
 	"github.com/nolinger/nolinger/probe"
 )
 
 // scraper serves the metrics of a daemon that holds probes and runs none.
 func scraper(t *testing.T, node conntrack.Snapshot) (*Metrics, *daemon.Daemon, func() string) {
+	t.Helper()
+	return scraperOf(t, node, shield.Status{Mode: shield.Off, Requested: shield.Off})
+}
+
+func scraperOf(t *testing.T, node conntrack.Snapshot, status shield.Status) (*Metrics, *daemon.Daemon, func() string) {
 	t.Helper()
 	d, err := daemon.New(daemon.Options{Accounting: conntrack.Off})
 	if err != nil {
@@ -22,6 +28,7 @@ func scraper(t *testing.T, node conntrack.Snapshot) (*Metrics, *daemon.Daemon, f
 	t.Cleanup(func() { _ = d.Run(t.Context()) }) // the context has ended, so this only releases it
 	m := New("test", true)
 	m.Node = func() conntrack.Snapshot { return node }
+	m.Shield = func() shield.Status { return status }
 	handler := m.Handler(d)
 	return m, d, func() string {
 		answer := httptest.NewRecorder()
