@@ -78,3 +78,44 @@ interface Probe {
   last?: { reason: string; blame: string; message: string; duration_seconds: number };
   counts: { success: number; failure: number; unknown: number };
 }
+
+interface ShieldCounts {
+  connects: number;
+  steered: number;
+  failed_connects: number;
+  through_shortage: number;
+}
+
+interface Attempt {
+  time: string;
+  outcome: "connected" | "refused" | "unanswered" | "unreachable" | "no_port";
+  duration_seconds: number;
+  retransmissions: number;
+  requested: boolean;
+  replied: boolean;
+  reset: boolean;
+  table_full: boolean;
+  reserved: boolean;
+}
+
+interface ProbeDestination extends ShieldCounts {
+  address: string;
+  pod: string;
+  shielded: boolean;
+  why?: string;
+  last_attempt: Attempt | null;
+}
+
+interface Shield {
+  mode: "off" | "observe" | "on";
+  requested: Shield["mode"] | "auto";
+  cgroup: string;
+  ports: string;
+  findings: Snapshot["findings"];
+  totals: ShieldCounts;
+  reserved_entries: number;
+  spare_entries: number;
+  table_full: boolean;
+  destinations: ProbeDestination[];
+  left_out: number;
+}

@@ -19,15 +19,19 @@ const (
 	overflows = `document.documentElement.scrollWidth > innerWidth`
 )
 
-// behindProxy serves the daemon under a path, and returns the page's URL.
-func behindProxy(t *testing.T, where *testlab.Namespace, address string) string {
-	t.Helper()
+func proxyTo(where *testlab.Namespace, address string) http.Handler {
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: address})
 	proxy.Transport = &http.Transport{DialContext: func(_ context.Context, network, address string) (net.Conn, error) {
 		return where.Dial(network, address)
 	}}
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
-	return "http://" + serve(t, where, "127.0.0.1:0", http.StripPrefix("/node/a", proxy)) + "/node/a/"
+	return proxy
+}
+
+// behindProxy serves the daemon under a path, and returns the page's URL.
+func behindProxy(t *testing.T, where *testlab.Namespace, address string) string {
+	t.Helper()
+	return "http://" + serve(t, where, "127.0.0.1:0", http.StripPrefix("/node/a", proxyTo(where, address))) + "/node/a/"
 }
 
 func TestTenThousandProbes(t *testing.T) {

@@ -31,6 +31,10 @@ export const note = (text) => element("p", "note", text);
  */
 export const badge = (tone, text) => element("span", `badge ${tone}`, text);
 
+/** @param {string[][]} pairs of a name and a value */
+export const definitions = (pairs) =>
+  element("dl", "", ...pairs.map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value))));
+
 /**
  * Each cell carries its heading, which a narrow screen shows beside it.
  * @param {[heading: string, className: string][]} columns

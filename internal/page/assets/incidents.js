@@ -1,5 +1,5 @@
 // @ts-check
-import { badge, byId, element, note, show } from "./dom.js";
+import { badge, byId, definitions, element, note, show } from "./dom.js";
 import { clock, counted, describe, number } from "./format.js";
 
 const shownAtFirst = 3;
@@ -45,5 +45,5 @@ function facts({ figures, destination, destination_pod, consumers }) {
   for (const consumer of consumers) {
     pairs.push(["consumer", `${describe(consumer)}: ${counted(consumer.connects, "connect")}, ${number(consumer.allocation_failures)} found no port`]);
   }
-  return element("dl", "", ...pairs.map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value))));
+  return definitions(pairs);
 }

@@ -1,6 +1,7 @@
 // @ts-check
-import { answer, badge, byId, element, note, show, table } from "./dom.js";
-import { counted, duration, number } from "./format.js";
+import { renderApps } from "./apps.js";
+import { badge, byId, element, note, show, table } from "./dom.js";
+import { duration, number } from "./format.js";
 import { poll } from "./poll.js";
 
 const search = /** @type {HTMLInputElement} */ (byId("search"));
@@ -32,27 +33,13 @@ export function watchProbes() {
 function render(body) {
   const { rows, first, found, total } = body;
   [page, lastPage] = [body.page, body.last_page];
-  summarize(body);
+  renderApps({ probes: body });
   // A button that is really disabled would drop the keyboard's focus.
   byId("previous").setAttribute("aria-disabled", String(page === 0));
   byId("next").setAttribute("aria-disabled", String(page === lastPage));
   show(byId("range"), found > 0 ? `${number(first + 1)}–${number(first + rows.length)} of ${number(found)}.` : "0 found.");
-  show(byId("probe-list"), found === 0 ? note(total > 0 ? "No probe matches." : "No probes are configured.")
+  show(byId("probe-list"), found === 0 ? note(total > 0 ? "No probe matches." : "nolinger runs no probe of its own.")
     : table([["State", "short"], ["Probe", "wide"], ["Last run", "wide"], ["Blame", "short"], ["Took", "number"], ["Failed runs", "number"]], rows.map(cells)));
-}
-
-/** @param {ProbeTable} body */
-function summarize({ total, standings: { failing, faltering, unknown, passing } }) {
-  const detail = [
-    failing + faltering > 0 ? `${number(failing + faltering)} blamed on the target.` : "",
-    unknown > 0 ? `${number(unknown)} unknown, blamed on the node.` : "",
-    `${number(passing)} of ${number(total)} passing.`,
-  ].filter(Boolean).join(" ");
-  if (total === 0) answer("apps-answer", "unknown", "No probes", "None is configured.");
-  else if (failing > 0) answer("apps-answer", "critical", `${counted(failing, "probe")} failing`, detail);
-  else if (unknown > 0) answer("apps-answer", "warning", `The node hinders ${counted(unknown, "probe")}`, detail);
-  else if (faltering > 0) answer("apps-answer", "warning", `${counted(faltering, "probe")} faltering`, detail);
-  else answer("apps-answer", passing > 0 ? "ok" : "unknown", passing > 0 ? "None failing" : "No verdict yet", detail);
 }
 
 /** @param {Probe} probe */

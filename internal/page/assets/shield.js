@@ -1,0 +1,104 @@
+// @ts-check
+import { badge, byId, definitions, element, note, show, table } from "./dom.js";
+import { clock, counted, duration, number } from "./format.js";
+
+const shownAtFirst = 20;
+const toggle = byId("all-destinations");
+const failures = { refused: "Refused", unanswered: "Not answered", unreachable: "Unreachable", no_port: "Found no port" };
+/** @type {ProbeDestination[]} */
+let destinations = [];
+let watching = false;
+let expanded = false;
+
+toggle.addEventListener("click", () => {
+  expanded = !expanded;
+  draw();
+});
+
+/**
+ * Whether its last attempt cannot have passed.
+ * @param {ProbeDestination} destination
+ */
+export const troubled = ({ last_attempt: last }) => last !== null && (last.outcome !== "connected" || (last.requested && !last.replied));
+
+/** @param {Shield} shield */
+export function renderShield(shield) {
+  watching = shield.mode !== "off";
+  destinations = shield.destinations.sort((a, b) => Number(troubled(b)) - Number(troubled(a)) || Number(a.shielded) - Number(b.shielded));
+  const fallsShort = shield.requested !== "off" && shield.requested !== shield.mode;
+  show(byId("shield-summary"),
+    element("p", "", badge(shield.mode === "on" ? "ok" : fallsShort ? "warning" : "info", `shield: ${shield.mode}`), ` ${headline(shield)}`),
+    ...shield.findings.map(({ message }) => note(message)),
+    ...(watching ? [figures(shield)] : []));
+  draw();
+}
+
+/** @param {Shield} shield */
+function headline({ mode, requested, destinations, left_out, table_full }) {
+  const all = counted(destinations.length + left_out, "destination");
+  const states = {
+    on: `${number(destinations.filter((d) => d.shielded).length)} of ${all} shielded.`,
+    observe: `Its probes of ${all} are watched, but not shielded.`,
+    off: "They are neither shielded nor watched.",
+  };
+  return [
+    states[mode],
+    mode !== "on" && requested !== mode ? `The daemon was started with --shield ${requested}.` : "",
+    left_out > 0 ? `Past the limit, and not listed: ${number(left_out)}.` : "",
+    table_full ? "The conntrack table is full, so probes go over reserved entries." : "",
+  ].filter(Boolean).join(" ");
+}
+
+/** @param {Shield} shield */
+function figures({ mode, totals, reserved_entries, spare_entries, ports, cgroup }) {
+  const pairs = [
+    ["went through while the node was short", number(totals.through_shortage)],
+    ["connects", number(totals.connects)], ["steered", number(totals.steered)], ["failed", number(totals.failed_connects)],
+  ];
+  if (mode === "on") pairs.push(["reserved entries", number(reserved_entries)], ["spare entries", number(spare_entries)], ["ports", ports]);
+  if (cgroup) pairs.push(["attached to", cgroup]);
+  return definitions(pairs);
+}
+
+function draw() {
+  toggle.hidden = destinations.length <= shownAtFirst;
+  toggle.setAttribute("aria-expanded", String(expanded));
+  show(toggle, expanded ? "Show fewer" : `Show all ${number(destinations.length)}`);
+  const list = byId("destination-list");
+  list.hidden = destinations.length === 0;
+  show(list, table([["State", "short"], ["Destination", "wide"], ["Last attempt", "wide"], ["Connects", "number"], ["Failed", "number"],
+    ["In a shortage", "number"]], (expanded ? destinations : destinations.slice(0, shownAtFirst)).map(cells)));
+}
+
+/** @param {ProbeDestination} destination */
+function cells(destination) {
+  const { address, pod, shielded, why, connects, failed_connects, through_shortage } = destination;
+  return [
+    [shielded ? badge("ok", "shielded") : badge("info", "unshielded")],
+    [element("b", "", pod || address), ...[pod && address, why].flatMap((text) => (text ? [note(text)] : []))],
+    lastAttempt(destination),
+    ...[connects, failed_connects, through_shortage].map((count) => [watching ? number(count) : "–"]),
+  ];
+}
+
+/** @param {ProbeDestination} destination */
+function lastAttempt(destination) {
+  const last = destination.last_attempt;
+  if (!last) return [note("None seen")];
+  const details = [
+    clock(new Date(last.time)),
+    `took ${duration(last.duration_seconds)}`,
+    last.retransmissions > 0 ? counted(last.retransmissions, "retransmission") : "",
+    last.table_full ? "table full" : "",
+    last.reserved ? "reserved entry" : "",
+  ];
+  return [troubled(destination) ? badge("warning", ending(last)) : ending(last), note(details.filter(Boolean).join(" · "))];
+}
+
+/** @param {Attempt} attempt */
+function ending({ outcome, requested, replied, reset }) {
+  if (outcome !== "connected") return failures[outcome];
+  if (!requested) return "Connected";
+  if (replied) return "Got a reply";
+  return reset ? "Reset with no reply" : "Connected, but no reply";
+}

@@ -1,0 +1,86 @@
+package page
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/shield"
+	"github.com/nolinger/nolinger/internal/testlab"
+)
+
+const hostileText = `<img src=x onerror=alert(1)>`
+
+func busyShield() shield.Status {
+	status := shield.Status{
+		Mode: shield.On, Requested: shield.Auto, Cgroup: "/system.slice/kubelet.service", Ports: "63000-63255", Findings: []conntrack.Finding{},
+		Totals: shield.Counts{Connects: 9000, Steered: 8990, FailedConnects: 7, ThroughShortage: 1440}, ReservedEntries: 48, SpareEntries: 32, TableFull: true,
+	}
+	for i := range 25 {
+		status.Destinations = append(status.Destinations, shield.DestinationStatus{
+			Address: fmt.Sprintf("192.0.2.%d:80", i+1), Pod: fmt.Sprint("shop/web-", i), Shielded: true, Counts: shield.Counts{Connects: 375, ThroughShortage: 60},
+			LastAttempt: &shield.Attempt{Time: time.Now(), Outcome: shield.Connected, Seconds: 0.002, Requested: true, Replied: true, Reserved: true},
+		})
+	}
+	status.Destinations[22] = shield.DestinationStatus{Address: hostileText + ":80", Pod: "shop/odd", Why: "its host is not the pod's own address"}
+	status.Destinations[23].LastAttempt = &shield.Attempt{Time: time.Now(), Outcome: shield.Connected, Seconds: 1, Requested: true, Retransmissions: 2}
+	status.Destinations[24].LastAttempt.Outcome, status.Destinations[24].FailedConnects = shield.Refused, 7
+	return status
+}
+
+// The daemon has no probes of its own, as after a default install. The proxy stands in for its shield.
+func TestShieldInEachMode(t *testing.T) {
+	where := new(testlab.Namespace)
+	if os.Geteuid() == 0 {
+		where = testlab.NewNamespace(t)
+	}
+	b := startBrowser(t, where)
+	address := where.UnusedAddress(t)
+	startDaemon(t, where, address, "--accounting=off", []probe{}...)
+	var document atomic.Pointer[[]byte]
+	daemon := proxyTo(where, address)
+	page := "http://" + serve(t, where, "127.0.0.1:0", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if text := document.Load(); text != nil && r.URL.Path == "/api/v1/shield" {
+			_, _ = w.Write(*text)
+			return
+		}
+		daemon.ServeHTTP(w, r)
+	})) + "/"
+	const headline, rows = `all("#shield-summary > p")`, `all("#destination-list tbody tr").length`
+	b.emulate(t, 1200, "light")
+	b.open(t, page)
+	b.expect(t, headline, "shield: off They are neither shielded nor watched.")
+	b.expect(t, `all("#shield dd, #apps-answer strong") + " " + document.getElementById("destination-list").offsetHeight`, "No probes 0")
+
+	document.Store(new(encode(t, busyShield())))
+	b.expect(t, headline, "shield: on 24 of 25 destinations shielded. The conntrack table is full, so probes go over reserved entries.")
+	b.expect(t, `all("#shield dd").join(" ")`, "1,440 9,000 8,990 7 48 32 63000-63255 /system.slice/kubelet.service")
+	b.expect(t, `all("#apps-answer strong")`, "2 destinations not reached")
+	b.expect(t, `all("#destination-list b").slice(0, 4)`, "shop/web-23,shop/web-24,shop/odd,shop/web-0")
+	b.expect(t, `all("#destination-list .warning")`, "Connected, but no reply,Refused")
+	b.expect(t, `all("#destination-list tr:nth-child(2) td.number")`, "375,7,60")
+	b.expect(t, `all("#destination-list tr:nth-child(3) :is(.badge, .note)")`, "unshielded,"+hostileText+":80,its host is not the pod's own address,None seen")
+	b.screenshot(t, "shield")
+	b.expect(t, rows, "20")
+	b.eval(t, `document.getElementById("all-destinations").focus()`)
+	b.press(t, "Enter")
+	b.expect(t, rows, "25")
+	b.emulate(t, 360, "dark")
+	b.expect(t, overflows, "false")
+	b.screenshot(t, "shield-narrow")
+
+	document.Store(new(encode(t, shield.Status{
+		Mode: shield.Observe, Requested: shield.Auto, LeftOut: 3, Findings: []conntrack.Finding{{Message: hostileText}},
+		Destinations: []shield.DestinationStatus{{Address: "192.0.2.1:80"}},
+	})))
+	b.expect(t, headline, "shield: observe Its probes of 4 destinations are watched, but not shielded. "+
+		"The daemon was started with --shield auto. Past the limit, and not listed: 3.,"+hostileText)
+	b.expect(t, `all("#shield-summary .warning, #apps-answer.unknown strong")`, "Probed by the kubelet,shield: observe")
+	if len(b.faults) > 0 {
+		t.Errorf("faults: %q", b.faults)
+	}
+}
