@@ -92,6 +92,18 @@ groups:
           summary: 'The probe {{ $labels.probe }} on {{ or $labels.node $labels.instance }} has no verdict.'
           runbook_url: https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md#nolingerprobeunknown
 
+      # A restart of the kubelet turns the shield off for a moment.
+      - alert: NolingerShieldNotOn
+        expr: |
+          nolinger_shield_mode{mode="on"} == 0
+          and ignoring (mode) nolinger_shield_requested_mode{mode=~"on|auto"} == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The kubelet's probes on {{ or $labels.node $labels.instance }} are not shielded, though the shield should be on."
+          runbook_url: https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md#nolingershieldnoton
+
       - alert: NolingerAccountingDegraded
         expr: |
           nolinger_accounting_info{source!="ebpf"}

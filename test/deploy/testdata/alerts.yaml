@@ -338,6 +338,62 @@ tests:
         exp_samples:
           - {labels: '{alertname="NolingerAccountingDegraded"}', value: 3}
 
+  - name: a shield that should be on, and not one that is, is not meant to be, or lapses briefly
+    interval: 15s
+    input_series:
+      - series: 'up{job="nolinger", instance="steering"}'
+        values: 1x100
+      - series: 'nolinger_shield_mode{job="nolinger", instance="steering", mode="on"}'
+        values: 1x100
+      - series: 'nolinger_shield_requested_mode{job="nolinger", instance="steering", mode="auto"}'
+        values: 1x100
+      - series: 'nolinger_shield_mode{job="nolinger", instance="cilium", mode="on"}'
+        values: 0x100
+      - series: 'nolinger_shield_requested_mode{job="nolinger", instance="cilium", mode="auto"}'
+        values: 1x100
+      - series: 'nolinger_shield_mode{job="nolinger", instance="lost", mode="on"}'
+        values: 1x8 0x91
+      - series: 'nolinger_shield_requested_mode{job="nolinger", instance="lost", mode="on"}'
+        values: 1x100
+      - series: 'nolinger_shield_requested_mode{job="nolinger", instance="lost", mode="auto"}'
+        values: 0x100
+      - series: 'nolinger_shield_mode{job="nolinger", instance="watching", mode="on"}'
+        values: 0x100
+      - series: 'nolinger_shield_requested_mode{job="nolinger", instance="watching", mode="observe"}'
+        values: 1x100
+      - series: 'nolinger_shield_requested_mode{job="nolinger", instance="watching", mode="auto"}'
+        values: 0x100
+      - series: 'nolinger_shield_mode{job="nolinger", instance="disabled", mode="on"}'
+        values: 0x100
+      - series: 'nolinger_shield_requested_mode{job="nolinger", instance="disabled", mode="off"}'
+        values: 1x100
+      - series: 'nolinger_shield_requested_mode{job="nolinger", instance="disabled", mode="auto"}'
+        values: 0x100
+      - series: 'nolinger_shield_mode{job="nolinger", instance="restarted", mode="on"}'
+        values: 1x20 0x12 1x66
+      - series: 'nolinger_shield_requested_mode{job="nolinger", instance="restarted", mode="auto"}'
+        values: 1x100
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 6m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="NolingerShieldNotOn"}', value: 1}
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: NolingerShieldNotOn
+        exp_alerts:
+          - exp_labels: {job: nolinger, instance: cilium, mode: "on", severity: warning}
+            exp_annotations:
+              summary: "The kubelet's probes on cilium are not shielded, though the shield should be on."
+              runbook_url: https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md#nolingershieldnoton
+          - exp_labels: {job: nolinger, instance: lost, mode: "on", severity: warning}
+            exp_annotations:
+              summary: "The kubelet's probes on lost are not shielded, though the shield should be on."
+              runbook_url: https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md#nolingershieldnoton
+
   - name: a daemon that is down, or gone
     interval: 15s
     input_series:
