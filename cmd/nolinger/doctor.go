@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net/netip"
 	"os"
 	"time"
 
@@ -19,6 +20,7 @@ type doctorFlags struct {
 	from       fileFlags
 	watch      time.Duration
 	accounting conntrack.Accounting
+	daemon     string
 	asJSON     bool
 }
 
@@ -28,7 +30,8 @@ func newDoctorCommand() *cobra.Command {
 		Use:   "doctor [-f PATH...]",
 		Short: "Show the node's headroom, who uses it, and what to fix",
 		Long: `Show the node's headroom, who uses it, and what to fix. It needs no daemon and
-sends nothing. With -f it also estimates what those probes would cost.
+sends no probe. If a daemon listens on this node, it asks that what is shielded.
+With -f it also estimates what those probes would cost.
 
 Exit status: 0 ok or warning, 1 critical or an invalid file, 3 unknown.`,
 		Example: `  sudo nolinger doctor
@@ -39,13 +42,18 @@ Exit status: 0 ok or warning, 1 critical or an invalid file, 3 unknown.`,
 	f.from.add(command)
 	addAccountingFlag(command, &f.accounting)
 	command.Flags().DurationVar(&f.watch, "watch", 2*time.Second, "how long to watch who connects")
-	command.Flags().BoolVar(&f.asJSON, "json", false, "print the document of /api/v1/node")
+	command.Flags().StringVar(&f.daemon, "daemon", defaultListen, "IP address and port of this node's daemon, which is asked about the shield")
+	command.Flags().BoolVar(&f.asJSON, "json", false, "print the document of /api/v1/node, with that of /api/v1/shield in it")
 	return command
 }
 
 func (f *doctorFlags) run(command *cobra.Command) error {
 	if f.watch < 0 {
 		return usagef("--watch must not be negative")
+	}
+	daemon, err := netip.ParseAddrPort(f.daemon)
+	if err != nil {
+		return usagef("--daemon must be an IP address and port, such as %s", defaultListen)
 	}
 	estimate, err := f.estimate(command)
 	if err != nil {
@@ -64,6 +72,10 @@ func (f *doctorFlags) run(command *cobra.Command) error {
 	defer node.Close()
 	watched := watchNode(command.Context(), node, f.watch)
 	report := doctor.Report{Snapshot: node.Refresh(), Estimate: estimate}
+	// After the watch, so that doctor is not among the consumers; an interrupt only cuts that short.
+	if report.Shield, err = doctor.AskShield(context.WithoutCancel(command.Context()), daemon); err != nil {
+		report.ShieldUnknown = err.Error()
+	}
 	if f.asJSON {
 		err = printJSON(command.OutOrStdout(), report)
 	} else {

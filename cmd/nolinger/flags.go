@@ -17,6 +17,8 @@ import (
 	"github.com/nolinger/nolinger/socket"
 )
 
+const defaultListen = "127.0.0.1:10293"
+
 // choice is a flag that takes one of a few words, in any letter case.
 type choice[Word ~string] struct {
 	value *Word

@@ -58,7 +58,7 @@ Each flag can be set by a variable instead: --source-ports by NOLINGER_SOURCE_PO
 	}
 	f.files.add(command)
 	flags := command.Flags()
-	flags.StringVar(&f.listen, "listen", "127.0.0.1:10293", "address of the API and metrics")
+	flags.StringVar(&f.listen, "listen", defaultListen, "address of the API and metrics")
 	flags.StringVar(&f.webConfig, "web-config-file", "", "Prometheus web configuration file, for TLS and authentication")
 	flags.DurationVar(&f.daemon.MaxUnknown, "max-unknown", time.Minute, "how long a probe may give only unknown results before its state is unknown")
 	flags.BoolVar(&f.kubeletMetrics, "kubelet-metrics", false, "also export the kubelet's prober_probe_total and prober_probe_duration_seconds")

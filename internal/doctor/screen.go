@@ -10,6 +10,7 @@ import (
 
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/internal/printable"
+	"github.com/nolinger/nolinger/internal/shield"
 )
 
 const (
@@ -21,10 +22,13 @@ const (
 	noLabel  = "           "
 )
 
-// Report is the document of /api/v1/node, and an estimate if files were named.
+// Report is the document of /api/v1/node, that of a daemon's shield, and an estimate if files were named.
 type Report struct {
 	conntrack.Snapshot
-	Estimate *Estimate `json:"estimate,omitempty"`
+	// Shield is nil if no daemon gave it, and ShieldUnknown then says why.
+	Shield        *shield.Status `json:"shield"`
+	ShieldUnknown string         `json:"shield_unknown,omitempty"`
+	Estimate      *Estimate      `json:"estimate,omitempty"`
 }
 
 // Screen lays the report out in 80 columns. watched is the time that its counters cover.
@@ -43,6 +47,14 @@ func (r *Report) Screen(watched time.Duration) string {
 	p.ports(r.Ports)
 	p.conntrack(r.Conntrack)
 	p.consumers(&r.Snapshot, watched)
+	switch {
+	case r.Shield != nil:
+		p.gap()
+		p.shield(r.Shield)
+	case r.ShieldUnknown != "":
+		p.gap()
+		p.paragraph(shieldLabel, "cannot tell whether probes are shielded: "+r.ShieldUnknown)
+	}
 	if len(notes) > 0 {
 		p.gap()
 		p.findings(notes)

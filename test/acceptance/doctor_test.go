@@ -2,7 +2,9 @@ package acceptance
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -84,13 +86,27 @@ func TestDoctorPrintsTheNodeDocument(t *testing.T) {
 	keys := func(document string) []string {
 		return slices.Sorted(maps.Keys(decode[map[string]json.RawMessage](t, document)))
 	}
-	want := keys(startDaemon(t, where, launch{args: []string{"-f", file}}).get(t, "/api/v1/node"))
-	if got := keys(expectExit(t, where, exitGood, launch{args: doctorArgs("--json")}).Stdout()); !slices.Equal(got, want) {
+	d := startDaemon(t, where, launch{args: []string{"-f", file}})
+	want := keys(d.get(t, "/api/v1/node"))
+	want = slices.Sorted(slices.Values(append(want, "shield")))
+	if got := keys(expectExit(t, where, exitGood, launch{args: doctorArgs("--json", "--daemon", d.address)}).Stdout()); !slices.Equal(got, want) {
 		t.Errorf("keys %q, want %q", got, want)
 	}
 	want = slices.Sorted(slices.Values(append(want, "estimate")))
-	if got := keys(expectExit(t, where, exitGood, launch{args: doctorArgs("--json", "-f", file)}).Stdout()); !slices.Equal(got, want) {
+	if got := keys(expectExit(t, where, exitGood, launch{args: doctorArgs("--json", "--daemon", d.address, "-f", file)}).Stdout()); !slices.Equal(got, want) {
 		t.Errorf("keys with -f %q, want %q", got, want)
+	}
+}
+
+func TestDoctorFindsTheDaemonHoweverItListens(t *testing.T) {
+	t.Parallel()
+	where := testlab.NewNamespace(t)
+	for listen, asked := range map[string]string{"127.0.0.1:10293": "127.0.0.1:10293", ":10294": "127.0.0.1:10294", "[::1]:10295": "[::1]:10295"} {
+		serveOn(t, where, listen, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"mode": "off", "requested": "off"}`) }).Start()
+		screen := expectExit(t, where, exitGood, launch{args: doctorArgs("--daemon", asked), unprivileged: true}).Stdout()
+		if !strings.Contains(screen, "Shield     off: the kubelet's probes are not shielded") {
+			t.Errorf("a listener on %s:\n%s", listen, screen)
+		}
 	}
 }
 
@@ -118,6 +134,9 @@ func TestDoctorEstimatesWithoutSending(t *testing.T) {
 	if t.Log("\n" + screen); !strings.Contains(screen, "would run out of ports") {
 		t.Error("the screen does not say that ports would run out")
 	}
+	if !strings.Contains(screen, "\nShield     cannot tell whether probes are shielded: no daemon at 127.0.0.1:10293\n") {
+		t.Error("the screen does not say in one line that there is no daemon to ask")
+	}
 	if n := sent.Packets(t); n != 0 {
 		t.Errorf("doctor sent %d packets", n)
 	}
@@ -133,6 +152,7 @@ func TestDoctorExitStatus(t *testing.T) {
 	expectExit(t, where, exitUnknown, launch{args: doctorArgs("--accounting", "off")})
 	expectExit(t, where, exitUnknown, launch{args: doctorArgs("--accounting", "ebpf"), unprivileged: true})
 	expectExit(t, where, exitUsage, launch{args: []string{"doctor", "--watch", "-1s"}})
+	expectExit(t, where, exitUsage, launch{args: doctorArgs("--daemon", "10293")})
 	bad := probeFile(t, probe{url: "tcp://127.0.0.1:1", more: []string{"timout: 1s"}})
 	if p := expectExit(t, where, exitFailed, launch{args: doctorArgs("-f", bad)}); !strings.Contains(p.Stderr(), bad+":3") {
 		t.Errorf("an invalid file gives %q", p.Stderr())

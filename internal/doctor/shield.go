@@ -1,0 +1,61 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/nolinger/nolinger/internal/shield"
+)
+
+const shieldLabel = "Shield     "
+
+func (p *page) shield(s *shield.Status) {
+	p.paragraph(shieldLabel, shieldHeadline(s))
+	if s.Mode != shield.Off {
+		p.paragraph(noLabel, fmt.Sprintf("connects %s, steered %s, failed %s, through a shortage %s",
+			number(s.Totals.Connects), number(s.Totals.Steered), number(s.Totals.FailedConnects), number(s.Totals.ThroughShortage)))
+	}
+	if s.Mode == shield.On {
+		entries := fmt.Sprintf("conntrack entries reserved %s, spare %s", number(uint64(s.ReservedEntries)), number(uint64(s.SpareEntries)))
+		if s.TableFull {
+			entries += "; the table is full, so probes go over these"
+		}
+		p.paragraph(noLabel, entries)
+		p.unshielded(s.Destinations) // In the other modes the headline speaks for them all.
+	}
+	p.findings(s.Findings)
+}
+
+func shieldHeadline(s *shield.Status) string {
+	mode, destinations := string(s.Mode), counted(uint64(len(s.Destinations)+s.LeftOut), "destination")
+	if s.Requested != s.Mode {
+		mode += fmt.Sprintf(" (--shield %s)", s.Requested)
+	}
+	text := mode + ": the kubelet's probes are not shielded"
+	switch s.Mode {
+	case shield.On:
+		text = fmt.Sprintf("%s: %s of the kubelet's %s shielded", mode, number(uint64(s.Shielded())), destinations)
+	case shield.Observe:
+		text = fmt.Sprintf("%s: the kubelet's probes of %s are watched, but not shielded", mode, destinations)
+	default:
+	}
+	if s.LeftOut > 0 {
+		text += fmt.Sprintf("; %s past the limit", number(uint64(s.LeftOut)))
+	}
+	return text
+}
+
+func (p *page) unshielded(destinations []shield.DestinationStatus) {
+	bare := slices.DeleteFunc(slices.Clone(destinations), func(d shield.DestinationStatus) bool { return d.Shielded })
+	for _, d := range bare[:min(listed, len(bare))] {
+		name := clip(d.Address, 47)
+		if d.Pod != "" {
+			name += " (pod " + clip(d.Pod, 60) + ")"
+		}
+		p.paragraph("  except   ", name+": "+cmp.Or(d.Why, "no cause is given"))
+	}
+	if more := len(bare) - listed; more > 0 {
+		p.paragraph(noLabel, counted(uint64(more), "more destination")+" in --json")
+	}
+}

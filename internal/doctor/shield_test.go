@@ -1,0 +1,85 @@
+package doctor
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+	"unicode"
+
+	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/shield"
+)
+
+func TestScreenSaysWhatIsShielded(t *testing.T) {
+	destinations := []shield.DestinationStatus{{Address: "192.0.2.1:80", Shielded: true}}
+	for range listed + 2 {
+		destinations = append(destinations, shield.DestinationStatus{Address: "192.0.2.2:80\x1b[2J", Pod: "shop/web\n", Why: "another\u202ehost"})
+	}
+	cilium := []conntrack.Finding{{Severity: conntrack.Info, Message: "Cilium\x1b is here", Fix: "Use observe"}}
+	for _, c := range []struct {
+		status       shield.Status
+		want, unsaid []string
+	}{
+		{shield.Status{
+			Mode: shield.On, Requested: shield.Auto, Destinations: destinations, LeftOut: 2, ReservedEntries: 4, SpareEntries: 9, TableFull: true,
+			Totals: shield.Counts{Connects: 4000, Steered: 3000, FailedConnects: 2, ThroughShortage: 1000},
+		}, []string{
+			"on (--shield auto): 1 of the kubelet's 8 destinations shielded; 2 past the limit",
+			"connects 4,000, steered 3,000, failed 2, through a shortage 1,000", "reserved 4, spare 9; the table is full",
+			"except 192.0.2.2:80?[2J (pod shop/web): another?host 2 more destinations",
+		}, []string{"192.0.2.1"}},
+		{shield.Status{Mode: shield.Observe, Requested: shield.Auto, Findings: cilium, Destinations: destinations[1:]},
+			[]string{"5 destinations are watched, but not shielded", "INFO Cilium? is here fix Use observe"}, []string{"reserved"}},
+		{shield.Status{Mode: shield.Off, Requested: shield.Off}, []string{"Shield off: the kubelet's probes are not shielded"}, []string{"connects"}},
+	} {
+		screen := (&Report{Shield: &c.status}).Screen(time.Second)
+		if strings.ContainsFunc(screen, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }) {
+			t.Errorf("unprintable: %q", screen)
+		}
+		words := strings.Join(strings.Fields(screen), " ")
+		for _, want := range c.want {
+			if !strings.Contains(words, want) {
+				t.Errorf("no %q in:\n%s", want, screen)
+			}
+		}
+		for _, unsaid := range c.unsaid {
+			if strings.Contains(words, unsaid) {
+				t.Errorf("%q in:\n%s", unsaid, screen)
+			}
+		}
+	}
+}
+
+func TestOnlyAShieldsStatusIsBelieved(t *testing.T) {
+	text := func(body string) http.HandlerFunc {
+		return func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, body) }
+	}
+	good := httptest.NewServer(text(`{"mode": "on", "totals": {"through_shortage": 7}}`))
+	defer good.Close()
+	ask := func(server *httptest.Server) (*shield.Status, error) {
+		return AskShield(t.Context(), netip.MustParseAddrPort(server.Listener.Addr().String()))
+	}
+	if status, err := ask(good); err != nil || status.Totals.ThroughShortage != 7 {
+		t.Errorf("got %+v, %v", status, err)
+	}
+	for _, c := range []struct {
+		server *httptest.Server
+		want   string
+	}{
+		{httptest.NewServer(text("{}")), "with a shield's status"},
+		{httptest.NewServer(text("<html>")), "with a shield's status"},
+		{httptest.NewServer(http.NotFoundHandler()), "HTTP 404"},
+		{httptest.NewServer(http.RedirectHandler(good.URL, http.StatusFound)), "HTTP 302"},
+		{httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) })), "password"},
+		{httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })), "did not answer in 2s"},
+	} {
+		if status, err := ask(c.server); status != nil || err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("got %+v and %v, want %q", status, err, c.want)
+		}
+		c.server.Close()
+	}
+}
