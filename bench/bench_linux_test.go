@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/nolinger/nolinger/bench/internal/census"
-	"github.com/nolinger/nolinger/bench/internal/lab"
 	"github.com/nolinger/nolinger/bench/internal/load"
+	"github.com/nolinger/nolinger/internal/lab"
 	"github.com/nolinger/nolinger/internal/testlab"
 	"github.com/nolinger/nolinger/probe"
 )

@@ -12,8 +12,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/nolinger/nolinger/bench/internal/lab"
 	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/lab"
 	"github.com/nolinger/nolinger/probe"
 	"github.com/nolinger/nolinger/socket"
 )

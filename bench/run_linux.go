@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/nolinger/nolinger/bench/internal/census"
-	"github.com/nolinger/nolinger/bench/internal/lab"
+	"github.com/nolinger/nolinger/internal/lab"
 	"github.com/nolinger/nolinger/probe"
 	"github.com/nolinger/nolinger/socket"
 )

@@ -7,7 +7,7 @@ import (
 	"io"
 	"net/netip"
 
-	"github.com/nolinger/nolinger/bench/internal/target"
+	"github.com/nolinger/nolinger/internal/lab/target"
 )
 
 // listeners is the target's order. It answers with their ports.
