@@ -49,13 +49,26 @@ END
 
 keep_running() {
   while true; do
-    "$@" || sleep 1
+    "$@" || true
+    sleep 1
   done &
 }
+
+# As systemd runs a service: in a cgroup of its own, which goes when the service ends.
+as_service() { # NAME CMD...
+  local cgroup=/sys/fs/cgroup/system.slice/$1.service
+  mkdir "$cgroup"
+  (echo "$BASHPID" >"$cgroup/cgroup.procs" && exec "${@:2}") || echo "$1 ended with status $?"
+  echo 1 >"$cgroup/cgroup.kill"
+  until rmdir "$cgroup"; do sleep 0.1; done
+}
+
+mkdir /sys/fs/cgroup/system.slice
+for cgroup in /sys/fs/cgroup{,/system.slice}; do echo +cpu +memory +pids >"$cgroup/cgroup.subtree_control"; done
 
 keep_running dropbear -F -R -s
 keep_running containerd --config containerd.toml --log-level warn
 until [[ -S /run/containerd/containerd.sock ]]; do sleep 0.5; done
-keep_running ./kubelet --config "$PWD/kubelet.yaml" --kubeconfig "$PWD/kubelet.conf" --node-ip "$NODE_IP"
+keep_running as_service kubelet ./kubelet --config "$PWD/kubelet.yaml" --kubeconfig "$PWD/kubelet.conf" --node-ip "$NODE_IP"
 keep_running ./kube-proxy --kubeconfig "$PWD/admin.conf" --cluster-cidr "$PODS"
 wait
