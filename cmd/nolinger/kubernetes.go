@@ -101,7 +101,7 @@ func (f *kubernetesFlags) start(ctx context.Context, parts *errgroup.Group, d *d
 	watcher.OnChange(namer.PodChanged)
 	node = func() conntrack.Snapshot { return namer.Describe(d.Node()) }
 	if f.explain {
-		explainer := explain.New(d, watcher, node, recorder)
+		explainer := explain.New(d, watcher, node, recorder, nil)
 		watcher.OnChange(explainer.PodChanged)
 		parts.Go(func() error { explainer.Run(ctx); return nil })
 	}

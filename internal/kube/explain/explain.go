@@ -1,5 +1,6 @@
-// Package explain gives a second opinion when a pod's status shows that the
-// kubelet may have failed a probe. It reads no Events: they cannot be selected
+// Package explain says what happened when a pod's status shows that the kubelet
+// may have failed a probe: from the shield's record of the kubelet's attempts,
+// or else by running the probe once. It reads no Events: they cannot be selected
 // by node, so every daemon would be sent those of the whole cluster.
 package explain
 
@@ -17,6 +18,7 @@ import (
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/daemon"
 	"github.com/nolinger/nolinger/internal/kube/events"
+	"github.com/nolinger/nolinger/internal/shield"
 	"github.com/nolinger/nolinger/internal/source/pods"
 	"github.com/nolinger/nolinger/probe"
 )
@@ -39,6 +41,7 @@ type Explainer struct {
 	daemon   *daemon.Daemon
 	watcher  *pods.Watcher
 	node     func() conntrack.Snapshot
+	history  shield.History
 	recorder *events.Recorder
 	waiting  chan failure
 	recent   *lru.Cache // a []run for each pod UID
@@ -51,9 +54,9 @@ type run struct {
 	at        time.Time
 }
 
-// New returns an explainer. node gives the node document with pods' names.
-func New(d *daemon.Daemon, watcher *pods.Watcher, node func() conntrack.Snapshot, recorder *events.Recorder) *Explainer {
-	return &Explainer{d, watcher, node, recorder, make(chan failure, maxWaiting), lru.New(1024)}
+// New returns an explainer. node gives the node document with pods' names. history may be nil.
+func New(d *daemon.Daemon, watcher *pods.Watcher, node func() conntrack.Snapshot, recorder *events.Recorder, history shield.History) *Explainer {
+	return &Explainer{d, watcher, node, history, recorder, make(chan failure, maxWaiting), lru.New(1024)}
 }
 
 // PodChanged takes each change of a pod, from one goroutine. It never blocks.
@@ -101,16 +104,50 @@ func (e *Explainer) explain(ctx context.Context, f *failure) {
 	if spec == nil {
 		return
 	}
-	passed, opinion := e.check(ctx, f, *spec)
-	node := e.node()
-	short := shortage(e.daemon.Incidents(), &node, f.began(spec), f.at)
-	message := strings.Join(slices.DeleteFunc([]string{f.String(), short, opinion}, func(s string) bool { return s == "" }), " ")
-	switch {
-	case short != "":
-		e.recorder.Pod(f.pod, corev1.EventTypeWarning, reasonExplained, message)
-	case passed && (!f.restart() || f.signalled()):
-		e.recorder.Pod(f.pod, corev1.EventTypeNormal, reasonExplained, message)
+	var eventType string
+	var text []string
+	if r := recordOf(e.history, f, spec); r != nil {
+		eventType, text = fromRecord(f, r, e.daemon.Incidents(), new(e.node()))
+	} else {
+		eventType, text = e.fromSecondRun(ctx, f, spec)
 	}
+	if eventType != "" {
+		text = slices.DeleteFunc(text, func(s string) bool { return s == "" })
+		e.recorder.Pod(f.pod, eventType, reasonExplained, f.String()+" "+strings.Join(text, " "))
+	}
+}
+
+// fromRecord gives an Event's type and sentences, or no type if there is nothing to say.
+func fromRecord(f *failure, r *record, incidents []daemon.Incident, node *conntrack.Snapshot) (eventType string, text []string) {
+	if f.restart() && !f.signalled() && r.count(fate.failed) < r.spec.FailureThreshold {
+		return "", nil // It ended by itself, for all that shows.
+	}
+	text = r.describe(f)
+	from, to := r.attempts[0].Time, r.judged(r.last())
+	if lacked := r.lacked(); len(lacked) > 0 {
+		incidents = slices.DeleteFunc(slices.Clone(incidents), func(i daemon.Incident) bool { return !slices.Contains(lacked, i.Reason) })
+		return corev1.EventTypeWarning, append(text, incidentBetween(incidents, node, from, to))
+	}
+	full := slices.ContainsFunc(r.attempts, func(a shield.Attempt) bool { return a.TableFull })
+	switch short := full || incidentBetween(incidents, node, from, to) != ""; {
+	case short && r.gotThrough():
+		text = append(text, "The node was short of ports or conntrack entries around then, but that did not stop these attempts.")
+	case short:
+		text = append(text, "The node was short of ports or conntrack entries around then; the record does not show that as the cause.")
+	}
+	return corev1.EventTypeNormal, text
+}
+
+// fromSecondRun is [fromRecord] for a failure whose attempts are not on record.
+func (e *Explainer) fromSecondRun(ctx context.Context, f *failure, spec *probe.Spec) (eventType string, text []string) {
+	passed, opinion := e.check(ctx, f, *spec)
+	switch short := shortage(e.daemon.Incidents(), new(e.node()), f.began(spec), f.at); {
+	case short != "":
+		return corev1.EventTypeWarning, []string{short, opinion}
+	case passed && (!f.restart() || f.signalled()):
+		return corev1.EventTypeNormal, []string{opinion}
+	}
+	return "", nil
 }
 
 // spec finds the probe that may have failed, or nil if the container has none.

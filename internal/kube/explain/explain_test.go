@@ -29,7 +29,7 @@ func podOf(uid types.UID, containers int, ready bool) *corev1.Pod {
 
 func TestOnePodCannotFillTheQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		e := New(nil, nil, nil, nil)
+		e := New(nil, nil, nil, nil, nil)
 		for _, step := range []struct {
 			after            time.Duration
 			pod              types.UID

@@ -1,14 +1,18 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nolinger/nolinger/internal/source/pods"
 	"github.com/nolinger/nolinger/probe"
 )
+
+const exitKilled, exitTerminated = 137, 143
 
 // A failure is a change in a container's status that a failed probe would bring.
 type failure struct {
@@ -19,6 +23,8 @@ type failure struct {
 	at time.Time
 	// exitCode and restarts are for a restart.
 	exitCode, restarts int32
+	// started is when the container started, and replaced when the next one did. Either may be zero.
+	started, replaced time.Time
 }
 
 func statuses(pod *corev1.Pod) []corev1.ContainerStatus {
@@ -46,8 +52,11 @@ func failures(old, current *corev1.Pod, now time.Time) (found []failure) {
 			if !ended.FinishedAt.IsZero() {
 				f.at = ended.FinishedAt.Time
 			}
+			if f.started = ended.StartedAt.Time; is.State.Running != nil {
+				f.replaced = is.State.Running.StartedAt.Time
+			}
 		case was.Ready && !is.Ready && is.State.Running != nil && is.ContainerID == was.ContainerID:
-			f.kind = probe.Readiness
+			f.kind, f.started = probe.Readiness, is.State.Running.StartedAt.Time
 		default:
 			continue
 		}
@@ -59,17 +68,68 @@ func failures(old, current *corev1.Pod, now time.Time) (found []failure) {
 func (f *failure) restart() bool { return f.kind != probe.Readiness }
 
 // signalled tells that the container ended by SIGKILL or SIGTERM, or cleanly, as one that the kubelet stops does.
-func (f *failure) signalled() bool { return f.exitCode == 137 || f.exitCode == 143 || f.exitCode == 0 }
+func (f *failure) signalled() bool {
+	return f.exitCode == exitKilled || f.exitCode == exitTerminated || f.exitCode == 0
+}
+
+// grace is how long the kubelet lets the container take to end after the probe has failed.
+func (f *failure) grace() time.Duration {
+	if !f.restart() {
+		return 0
+	}
+	var own *int64
+	for _, c := range slices.Concat(f.pod.Spec.InitContainers, f.pod.Spec.Containers) {
+		defined := c.LivenessProbe
+		if f.kind == probe.Startup {
+			defined = c.StartupProbe
+		}
+		if c.Name == f.container && defined != nil {
+			own = defined.TerminationGracePeriodSeconds
+		}
+	}
+	const year = 365 * 24 * 3600 // More could overflow.
+	given := cmp.Or(own, f.pod.Spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
+	return time.Duration(min(*given, year)) * time.Second
+}
 
 // began is the earliest that the first of the failed runs can have been.
 func (f *failure) began(spec *probe.Spec) time.Time {
-	const statusDelay, gracePeriod = 10 * time.Second, 30 * time.Second
-	runs := min(float64(spec.FailureThreshold)*max(spec.Period, spec.Timeout).Seconds(), time.Hour.Seconds())
-	span := time.Duration(runs)*time.Second + statusDelay
-	if f.restart() {
-		span += gracePeriod
+	const statusDelay = 10 * time.Second
+	began := f.at.Add(-runsTake(spec.FailureThreshold, max(spec.Period, spec.Timeout)) - statusDelay - f.grace())
+	if began.Before(f.started) {
+		return f.started
 	}
-	return f.at.Add(-span)
+	return began
+}
+
+// decidedBy is the latest that the kubelet can have failed the probe.
+func (f *failure) decidedBy() time.Time {
+	if !f.restart() {
+		return f.at
+	}
+	latest := f.at.Add(time.Second) // A status gives whole seconds.
+	if f.exitCode == exitKilled {
+		latest = latest.Add(-f.grace()) // The kubelet sends SIGKILL only when the grace period is over.
+	}
+	if !f.replaced.IsZero() && f.replaced.Before(latest) {
+		return f.replaced
+	}
+	return latest
+}
+
+// runsTake is the time of so many runs, up to an hour.
+func runsTake(runs int, each time.Duration) time.Duration {
+	return seconds(min(float64(runs)*each.Seconds(), time.Hour.Seconds()))
+}
+
+// sharing returns the pod's other probes that go to the destination of spec while it runs.
+func (f *failure) sharing(spec *probe.Spec) []probe.Spec {
+	specs, _ := pods.OwnSpecs(f.pod, false) // the kubelet cannot run a probe that cannot be read
+	return slices.DeleteFunc(specs, func(other probe.Spec) bool {
+		// A container's startup probe never runs beside its other two.
+		apart := other.Container.Name == f.container && (other.Kind == probe.Startup || f.kind == probe.Startup)
+		return apart || other.Name == spec.Name || other.Address() != spec.Address()
+	})
 }
 
 func (f *failure) String() string {

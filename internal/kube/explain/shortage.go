@@ -15,6 +15,16 @@ const stillTrue = time.Minute
 
 // shortage describes how the node was short of ports or entries between from and to, if it was.
 func shortage(incidents []daemon.Incident, node *conntrack.Snapshot, from, to time.Time) string {
+	if text := incidentBetween(incidents, node, from, to); text != "" {
+		return text
+	}
+	if node.Verdict == conntrack.Critical && len(node.Findings) > 0 && time.Since(to) < stillTrue {
+		return "The node is short of ports or conntrack entries: " + node.Findings[0].Message + "."
+	}
+	return ""
+}
+
+func incidentBetween(incidents []daemon.Incident, node *conntrack.Snapshot, from, to time.Time) string {
 	lacking := map[probe.Reason]string{probe.ReasonPortExhaustion: "ephemeral ports", probe.ReasonConntrackFull: "conntrack entries"}
 	// The daemon notices trouble up to two seconds late, and a status gives whole seconds.
 	const noticed = 3 * time.Second
@@ -22,9 +32,6 @@ func shortage(incidents []daemon.Incident, node *conntrack.Snapshot, from, to ti
 		if what := lacking[incident.Reason]; what != "" && !incident.LastSeen.Before(from) && incident.Started.Before(to.Add(noticed)) {
 			return fmt.Sprintf("The node was short of %s around then (incident %d%s).", what, incident.ID, figures(incident, node.PodNames))
 		}
-	}
-	if node.Verdict == conntrack.Critical && len(node.Findings) > 0 && time.Since(to) < stillTrue {
-		return "The node is short of ports or conntrack entries: " + node.Findings[0].Message + "."
 	}
 	return ""
 }

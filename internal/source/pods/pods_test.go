@@ -231,6 +231,18 @@ func TestTrimKeepsNoSecretsOrBulk(t *testing.T) {
 	}
 }
 
+func TestTrimKeepsWhatDatesAKill(t *testing.T) {
+	pod := runningPod("")
+	pod.Spec.TerminationGracePeriodSeconds = new(int64(7))
+	ended := &corev1.ContainerStateTerminated{}
+	ended.StartedAt.Time, ended.FinishedAt.Time = time.Unix(1, 0), time.Unix(2, 0)
+	pod.Status.ContainerStatuses[0].LastTerminationState.Terminated = ended
+	pod = trim(pod)
+	if grace := pod.Spec.TerminationGracePeriodSeconds; grace == nil || *grace != 7 || *pod.Status.ContainerStatuses[0].LastTerminationState.Terminated != *ended {
+		t.Errorf("kept %v", pod)
+	}
+}
+
 func TestAPodReplacedUnseenIsADeletionAndAnAddition(t *testing.T) {
 	first, second := runningPod(""), runningPod("")
 	second.UID = "2"

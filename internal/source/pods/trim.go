@@ -23,7 +23,7 @@ func trim(pod *corev1.Pod) *corev1.Pod {
 			CreationTimestamp: pod.CreationTimestamp, DeletionTimestamp: pod.DeletionTimestamp,
 			Annotations: trimAnnotations(pod.Annotations),
 		},
-		Spec: corev1.PodSpec{HostNetwork: pod.Spec.HostNetwork},
+		Spec: corev1.PodSpec{HostNetwork: pod.Spec.HostNetwork, TerminationGracePeriodSeconds: pod.Spec.TerminationGracePeriodSeconds},
 		Status: corev1.PodStatus{
 			Phase: pod.Status.Phase, PodIP: pod.Status.PodIP, PodIPs: pod.Status.PodIPs, Conditions: trimConditions(pod.Status.Conditions),
 		},
@@ -96,7 +96,9 @@ func trimStatuses(all []corev1.ContainerStatus) []corev1.ContainerStatus {
 		}
 		// Its message is the container's own, of up to 4 KiB.
 		if ended := s.LastTerminationState.Terminated; ended != nil {
-			kept[i].LastTerminationState.Terminated = &corev1.ContainerStateTerminated{ExitCode: ended.ExitCode, Reason: ended.Reason, FinishedAt: ended.FinishedAt}
+			kept[i].LastTerminationState.Terminated = &corev1.ContainerStateTerminated{
+				ExitCode: ended.ExitCode, Reason: ended.Reason, StartedAt: ended.StartedAt, FinishedAt: ended.FinishedAt,
+			}
 		}
 	}
 	return kept

@@ -1,0 +1,116 @@
+package explain
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nolinger/nolinger/internal/shield"
+	"github.com/nolinger/nolinger/probe"
+)
+
+// A fate is what became of an attempt, in words that follow a count.
+type fate string
+
+const (
+	noPort      fate = "found no source port on the node"
+	tableFull   fate = "did not connect in time while the node's conntrack table was full"
+	unanswered  fate = "went unanswered"
+	unreachable fate = "found the address unreachable"
+	refused     fate = "got a refusal"
+	unsent      fate = "connected but sent nothing"
+	noReply     fate = "connected but got no reply within the timeout"
+	hungUp      fate = "connected but ended with no reply"
+	unfinished  fate = "got some data but stayed open until about the timeout"
+	replied     fate = "got a reply"
+	connected   fate = "connected, which passes a TCP probe"
+)
+
+func (f fate) failed() bool { return f != replied && f != connected }
+
+func (f fate) is(other fate) bool { return f == other }
+
+func (r *record) fate(a *shield.Attempt) fate {
+	// The kubelet's clock starts before the connect.
+	timedOut := seconds(a.Seconds) >= r.spec.Timeout*9/10
+	switch late := a.Outcome == shield.Unanswered || seconds(a.ConnectSeconds) >= r.spec.Timeout; {
+	case a.Outcome == shield.NoPort:
+		return noPort
+	case late && a.TableFull && !a.Reserved:
+		return tableFull
+	case late:
+		return unanswered
+	case a.Outcome == shield.Refused:
+		return refused
+	case a.Outcome != shield.Connected:
+		return unreachable
+	case r.spec.Protocol == probe.TCP:
+		return connected
+	case !a.Requested && !a.Reset && r.sharedWithTCP():
+		return connected
+	case !a.Requested && !a.Reset:
+		return unsent
+	case !a.Replied && timedOut:
+		return noReply
+	case !a.Replied:
+		return hungUp
+	case timedOut: // A TLS or HTTP/2 handshake is data too.
+		return unfinished
+	}
+	return replied
+}
+
+func (r *record) sharedWithTCP() bool {
+	return slices.ContainsFunc(r.others, func(other probe.Spec) bool { return other.Protocol == probe.TCP })
+}
+
+// lacked gives the shortages that failed some of the attempts. It gives none if one of this
+// very probe's passed, as the failures were then not in a row.
+func (r *record) lacked() (reasons []probe.Reason) {
+	if len(r.others) == 0 && r.count(connected.is) > 0 {
+		return nil
+	}
+	if r.count(noPort.is) > 0 {
+		reasons = append(reasons, probe.ReasonPortExhaustion)
+	}
+	if r.count(tableFull.is) > 0 {
+		reasons = append(reasons, probe.ReasonConntrackFull)
+	}
+	return reasons
+}
+
+// gotThrough tells that no shortage can have stopped or slowed any of the attempts.
+func (r *record) gotThrough() bool {
+	return !slices.ContainsFunc(r.attempts, func(a shield.Attempt) bool {
+		answered := a.Outcome == shield.Connected || a.Outcome == shield.Refused
+		return !a.Reserved && (!answered || a.Retransmissions > 0)
+	})
+}
+
+// describe says what became of the attempts, and what the record cannot tell.
+func (r *record) describe(f *failure) []string {
+	var fates []fate
+	var counts []string
+	var retransmissions uint32
+	for i := range r.attempts {
+		retransmissions += r.attempts[i].Retransmissions
+		if fate := r.fate(&r.attempts[i]); !slices.Contains(fates, fate) {
+			fates, counts = append(fates, fate), append(counts, fmt.Sprintf("%d %s", r.count(fate.is), fate))
+		}
+	}
+	text := []string{fmt.Sprintf("Of the kubelet's attempts at %s from %s to %s UTC, %s.", r.spec.Address(),
+		r.attempts[0].Time.UTC().Format(time.TimeOnly), r.last().Time.UTC().Format(time.TimeOnly), strings.Join(counts, "; "))}
+	add := func(applies bool, format string, values ...any) {
+		if applies {
+			text = append(text, fmt.Sprintf(format, values...))
+		}
+	}
+	add(retransmissions > 0, "Retransmissions: %d.", retransmissions)
+	add(slices.Contains(fates, replied), "Where a reply came, the application's answer decided; the record has no status code.")
+	add(len(r.attempts) < r.spec.FailureThreshold, "The record has fewer than the %d that it takes to fail the probe.", r.spec.FailureThreshold)
+	add(len(r.others) > 0, "%d probes share that destination, and the record cannot tell which made each attempt.", len(r.others)+1)
+	add(len(r.others) > 0 && f.restart(), "So some may have come after the kubelet decided to stop the container.")
+	add(f.restart() && !r.last().Time.Before(f.at), "The last began in the second in which the container ended, and may have come after that.")
+	return text
+}

@@ -1,0 +1,156 @@
+package explain
+
+import (
+	"cmp"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/daemon"
+	"github.com/nolinger/nolinger/internal/shield"
+	"github.com/nolinger/nolinger/probe"
+)
+
+// change is when each case's container ends or turns unready.
+var change = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
+
+type history []shield.Attempt
+
+func (h history) Attempts(destination netip.AddrPort, from, to time.Time) []shield.Attempt {
+	return slices.DeleteFunc(slices.Clone(h), func(a shield.Attempt) bool {
+		return destination.String() != "192.0.2.1:80" || a.Time.Before(from) || a.Time.After(to)
+	})
+}
+
+// everySecond has an attempt for each letter, the first of them so many seconds from the change.
+func everySecond(first float64, letters string) (h history) {
+	kinds := map[rune]shield.Attempt{
+		'a': {Outcome: shield.Connected, Requested: true, Replied: true},
+		'A': {Outcome: shield.Connected, Requested: true, Replied: true, TableFull: true},
+		'c': {Outcome: shield.Connected},
+		'd': {Outcome: shield.Connected, Requested: true, Replied: true, Seconds: 0.99},
+		'h': {Outcome: shield.Connected, Requested: true, Seconds: 0.99},
+		'H': {Outcome: shield.Connected, Requested: true, Seconds: 0.99, TableFull: true, Retransmissions: 1},
+		'L': {Outcome: shield.Connected, ConnectSeconds: 7, Seconds: 7, TableFull: true, Retransmissions: 3},
+		'p': {Outcome: shield.NoPort},
+		'r': {Outcome: shield.Refused},
+		'u': {Outcome: shield.Unanswered, Seconds: 0.99},
+		'U': {Outcome: shield.Unanswered, Seconds: 0.99, TableFull: true},
+		'V': {Outcome: shield.Unanswered, Seconds: 0.99, TableFull: true, Reserved: true},
+		'x': {Outcome: shield.Connected, Requested: true, Reset: true},
+	}
+	for i, letter := range letters {
+		a := kinds[letter]
+		a.Time = change.Add(seconds(first + float64(i)))
+		if h = append(h, a); letter == 'p' {
+			h = append(h, a, a)
+		}
+	}
+	return h
+}
+
+func merged(a, b history) history {
+	return slices.SortedStableFunc(slices.Values(slices.Concat(a, b)), func(a, b shield.Attempt) int { return a.Time.Compare(b.Time) })
+}
+
+func TestEventRestsOnTheKubeletsAttempts(t *testing.T) {
+	const noRecord, noEvent = "^no record$", "^$"
+	for name, c := range map[string]struct {
+		attempts             history
+		unready, tcp, shared bool
+		host                 string
+		exit                 int32
+		podGrace, probeGrace *int64
+		lived                time.Duration
+		replacedAtOnce       bool
+		incident             probe.Reason
+		want                 string
+	}{
+		"nothing on record": {want: noRecord},
+		"another's address": {attempts: everySecond(-3, "ppp"), host: "192.0.2.1", want: noRecord},
+		"no port": {attempts: everySecond(-5, "aappp"), incident: probe.ReasonPortExhaustion,
+			want: `^Warning .* at 192.0.2.1:80 from 11:59:57 to 11:59:59 UTC, 3 found no source port on the node\. The node was short of ephemeral ports`},
+		"another shortage is not named": {attempts: everySecond(-3, "ppp"), incident: probe.ReasonConntrackFull, want: `^Warning .*3 found no source port on the node\. $`},
+		"table full":                    {attempts: everySecond(-5, "aaUUL"), want: `^Warning .*UTC, 3 did not connect in time while .* full\. Retransmissions: 3\.`},
+		"silent with room":              {attempts: everySecond(-3, "uuu"), want: `^Normal .*UTC, 3 went unanswered\.$`},
+		"silent over a reserved entry":  {attempts: everySecond(-3, "VVV"), want: `^Normal .*3 went unanswered\..* did not stop these`},
+		"hanging through a shortage": {attempts: everySecond(-6, "ppahhh"), incident: probe.ReasonPortExhaustion,
+			want: `^Normal .*UTC, 3 connected but got no reply within the timeout\..* did not stop these`},
+		"hanging and slowed":        {attempts: everySecond(-3, "HHH"), want: `^Normal .*Retransmissions: 3\..* does not show that as the cause`},
+		"hanging after a handshake": {attempts: everySecond(-3, "ddd"), want: `^Normal .*3 got some data but stayed open until about the timeout\.$`},
+		"refused and reset":         {attempts: everySecond(-3, "xrr"), exit: 1, want: `^Normal .*1 connected but ended with no reply; 2 got a refusal\.$`},
+		"answered":                  {attempts: everySecond(-3, "AAA"), want: `^Normal .*3 got a reply\..*no status code.* did not stop these`},
+		"crashed":                   {attempts: everySecond(-3, "apa"), exit: 1, want: noEvent},
+		"a pass between":            {attempts: everySecond(-3, "pcp"), tcp: true, want: `^Normal .*2 found no source port on the node; 1 connected, which passes`},
+		"too few":                   {attempts: everySecond(-1, "r"), want: `fewer than the 3`},
+		"still connecting":          {attempts: everySecond(-7, "aaa"), want: noRecord},
+		"of the container before":   {attempts: everySecond(-3, "ppr"), lived: time.Second, want: `^Normal .*UTC, 1 got a refusal\.`},
+		"of the new container":      {attempts: merged(everySecond(-3, "hhh"), everySecond(0.5, "p")), replacedAtOnce: true, want: `^Normal .*UTC, 3 connected but got no reply`},
+		"in the second of the end":  {attempts: everySecond(-1.5, "rrr"), want: `3 got a refusal\. The last .* may have come after`},
+		"after the end":             {attempts: merged(everySecond(-3, "hhh"), everySecond(1.5, "ppp")), want: `^Normal .*UTC, 3 connected but got no reply`},
+		"the pod's grace":           {attempts: everySecond(-123, "ppp"), exit: 137, podGrace: new(int64(120)), want: `^Warning .*3 found no`},
+		"the probe's grace":         {attempts: everySecond(-123, "ppp"), exit: 137, podGrace: new(int64(1)), probeGrace: new(int64(120)), want: `^Warning `},
+		"before a short grace":      {attempts: everySecond(-25, "ppp"), podGrace: new(int64(1)), want: noRecord},
+		"during the grace": {attempts: merged(everySecond(-33, "hhh"), everySecond(-28.5, "pppppp")), exit: 137,
+			want: `^Normal .*UTC, 3 connected but got no reply`},
+		"shared, short after the kill": {attempts: merged(everySecond(-14, "aahhh"), everySecond(-13.7, "aahhhppppppppp")), shared: true,
+			want: `^Normal .*UTC, 6 connected but got no reply within the timeout\. 2 probes share .* after the kubelet decided`},
+		"shared, short before the kill": {attempts: merged(everySecond(-14, "aappp"), everySecond(-13.7, "aappprrrrrrrrr")), shared: true,
+			want: `^Warning .*UTC, 6 found no source port on the node\. 2 probes share`},
+		"unready, and well again":    {attempts: everySecond(-6, "aUUUaa"), unready: true, want: `^Warning .*UTC, 3 did not connect`},
+		"unready, and short later":   {attempts: everySecond(-6, "arrrpp"), unready: true, want: `^Normal .*UTC, 3 got a refusal\.`},
+		"unready by its own answers": {attempts: everySecond(-6, "ppaaaa"), unready: true, want: `^Normal .*UTC, 3 got a reply\.`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			defined := &corev1.Probe{PeriodSeconds: 1, TimeoutSeconds: 1, FailureThreshold: 3}
+			if c.tcp {
+				defined.TCPSocket = &corev1.TCPSocketAction{Port: intstr.FromInt(80)}
+			} else {
+				defined.HTTPGet = &corev1.HTTPGetAction{Host: c.host, Port: intstr.FromInt(80)}
+			}
+			old := podOf("uid", 1, true)
+			if c.host != "" {
+				old.Status.PodIP = "192.0.2.2"
+			}
+			old.Spec.TerminationGracePeriodSeconds = c.podGrace
+			container := &old.Spec.Containers[0]
+			container.StartupProbe = defined
+			if c.unready || c.shared {
+				container.ReadinessProbe = defined
+			}
+			if !c.unready {
+				container.LivenessProbe = defined.DeepCopy()
+				container.LivenessProbe.TerminationGracePeriodSeconds = c.probeGrace
+			}
+			current := old.DeepCopy()
+			status := &current.Status.ContainerStatuses[0]
+			if status.Ready = false; !c.unready {
+				status.RestartCount, status.State.Running.StartedAt = 1, metav1.NewTime(change.Add(time.Minute))
+				if c.replacedAtOnce {
+					status.State.Running.StartedAt.Time = change
+				}
+				status.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{
+					ExitCode: c.exit, StartedAt: metav1.NewTime(change.Add(-cmp.Or(c.lived, time.Hour))), FinishedAt: metav1.NewTime(change),
+				}
+			}
+
+			f, got := &failures(old, current, change)[0], "no record"
+			if r := recordOf(c.attempts, f, f.spec()); r != nil {
+				incidents := []daemon.Incident{{Reason: c.incident, Started: change.Add(-time.Minute), LastSeen: change}}
+				eventType, text := fromRecord(f, r, incidents, &conntrack.Snapshot{})
+				got = strings.Join(append([]string{eventType}, text...), " ")
+			}
+			if !regexp.MustCompile(c.want).MatchString(got) {
+				t.Errorf("got %q, want %s", got, c.want)
+			}
+		})
+	}
+}
