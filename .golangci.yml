@@ -59,16 +59,20 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["${config-path}/probe/**", "${config-path}/socket/**", "${config-path}/bpf/**", "${config-path}/internal/testlab/**", "${config-path}/internal/smallfile/**", "!$test"]
+          files: ["${config-path}/probe/**", "${config-path}/socket/**", "${config-path}/bpf/**", "${config-path}/internal/testlab/**", "${config-path}/internal/smallfile/**", "${config-path}/internal/kernel/**", "${config-path}/internal/ports/**", "!$test"]
+          allow:
+            - github.com/nolinger/nolinger/internal/kernel
+            - github.com/nolinger/nolinger/internal/ports
           deny:
-            - {pkg: github.com/nolinger/nolinger/, desc: "this package imports nothing of ours"}
+            - {pkg: github.com/nolinger/nolinger/, desc: "this package imports only kernel and ports"}
         conntrack:
           list-mode: lax
           files: ["${config-path}/conntrack/**", "!$test"]
           allow:
             - github.com/nolinger/nolinger/bpf
+            - github.com/nolinger/nolinger/internal/kernel
           deny:
-            - {pkg: github.com/nolinger/nolinger/, desc: "conntrack imports only bpf"}
+            - {pkg: github.com/nolinger/nolinger/, desc: "conntrack imports only bpf and kernel"}
         check:
           list-mode: lax
           files: ["${config-path}/internal/check/**", "!$test"]

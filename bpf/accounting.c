@@ -14,14 +14,6 @@
 
 char licence[] SEC("license") = "Dual MIT/GPL";
 
-static __always_inline void map_ipv4(__u32 address[4], __be32 ipv4)
-{
-	address[0] = 0;
-	address[1] = 0;
-	address[2] = bpf_htonl(0xffff);
-	address[3] = ipv4;
-}
-
 static __always_inline void read_peer(__u32 address[4], struct sock_common *sk)
 {
 	if (sk->skc_family == AF_INET) {

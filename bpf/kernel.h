@@ -12,18 +12,35 @@ typedef __u16 __be16;
 typedef __u32 __be32;
 typedef __u32 __wsum;
 
+#define BPF_MAP_TYPE_HASH 1
 #define BPF_MAP_TYPE_ARRAY 2
 #define BPF_MAP_TYPE_PERCPU_ARRAY 6
 #define BPF_MAP_TYPE_LRU_HASH 9
+#define BPF_MAP_TYPE_SK_STORAGE 24
+#define BPF_MAP_TYPE_RINGBUF 27
+#define BPF_ANY 0
 #define BPF_NOEXIST 1
+#define BPF_F_NO_PREALLOC 1
+#define BPF_F_MMAPABLE (1 << 10)
+#define BPF_SK_STORAGE_GET_F_CREATE 1
+
+#define BPF_SOCK_OPS_TCP_CONNECT_CB 3
+#define BPF_SOCK_OPS_ACTIVE_ESTABLISHED_CB 4
+#define BPF_SOCK_OPS_STATE_CB 10
+#define BPF_SOCK_OPS_STATE_CB_FLAG (1 << 2)
 
 #define AF_INET 2
+#define AF_INET6 10
+#define SOL_SOCKET 1
+#define SO_REUSEADDR 2
 #define IPPROTO_TCP 6
 #define SS_UNCONNECTED 1
 
 #define TCP_SYN_SENT 2
+#define TCP_FIN_WAIT1 4
 #define TCP_TIME_WAIT 6
 #define TCP_CLOSE 7
+#define TCP_LAST_ACK 9
 
 #define NF_ACCEPT 1
 #define NFCT_INFOMASK 7UL
@@ -31,6 +48,25 @@ typedef __u32 __wsum;
 #define IP_CT_NEW 2
 #define IPS_CONFIRMED (1 << 3)
 #define IPS_TEMPLATE (1 << 11)
+
+// These two layouts are fixed for all kernels. The verifier lets them be read only at constant offsets.
+struct bpf_sock_addr {
+	__u32 user_family;
+	__u32 user_ip4;
+	__u32 user_ip6[4];
+	__u32 user_port;
+	__u32 unread[9];
+	struct bpf_sock *sk;
+} __attribute__((preserve_static_offset));
+
+struct bpf_sock_ops {
+	__u32 op;
+	__u32 args[4];
+	__u32 unread[16];
+	__u32 bpf_sock_ops_cb_flags;
+	__u32 unread_too[24];
+	struct bpf_sock *sk;
+} __attribute__((preserve_static_offset));
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -59,12 +95,14 @@ struct in6_addr {
 
 struct sock_common {
 	__be32 skc_daddr;
+	__be32 skc_rcv_saddr;
 	__be16 skc_dport;
 	__u16 skc_num;
 	unsigned short skc_family;
 	unsigned char skc_state;
 	possible_net_t skc_net;
 	struct in6_addr skc_v6_daddr;
+	struct in6_addr skc_v6_rcv_saddr;
 	atomic64_t skc_cookie;
 };
 
@@ -77,10 +115,21 @@ struct socket {
 struct sock {
 	struct sock_common __sk_common;
 	struct socket *sk_socket;
+	unsigned long sk_lingertime;
+	int sk_err;
+};
+
+struct tcp_options_received {
+	__u16 mss_clamp;
 };
 
 struct tcp_sock {
 	__u32 segs_out;
+	__u32 data_segs_in;
+	__u32 data_segs_out;
+	__u32 total_retrans;
+	__u16 tcp_header_len;
+	struct tcp_options_received rx_opt;
 };
 
 struct timer_list {
@@ -168,3 +217,12 @@ struct nf_conn {
 };
 
 #pragma clang attribute pop
+
+// Addresses are in network order, with IPv4 mapped into IPv6.
+static inline void map_ipv4(__u32 address[4], __be32 ipv4)
+{
+	address[0] = 0;
+	address[1] = 0;
+	address[2] = __builtin_bswap32(0xffff);
+	address[3] = ipv4;
+}

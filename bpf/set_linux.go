@@ -11,6 +11,8 @@ import (
 	"github.com/cilium/ebpf/btf"
 	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
+
+	"github.com/nolinger/nolinger/internal/kernel/netns"
 )
 
 // Program names one of the programs of a [Set].
@@ -49,7 +51,7 @@ func Load() (*Set, error) {
 }
 
 func load(spec *ebpf.CollectionSpec) (*Set, error) {
-	namespace, err := namespaceCookie()
+	namespace, err := netns.Cookie()
 	if err != nil {
 		return nil, err
 	}
@@ -165,18 +167,6 @@ func attachLate(options link.NetfilterOptions) (link.Link, error) {
 			return attached, err
 		}
 	}
-}
-
-func namespaceCookie() (uint64, error) {
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return 0, fmt.Errorf("socket: %w", err)
-	}
-	cookie, err := unix.GetsockoptUint64(fd, unix.SOL_SOCKET, unix.SO_NETNS_COOKIE)
-	if err != nil {
-		err = fmt.Errorf("getsockopt SO_NETNS_COOKIE (needs Linux 5.15): %w", err)
-	}
-	return cookie, errors.Join(err, unix.Close(fd))
 }
 
 // Namespace returns the cookie of the set's own network namespace.

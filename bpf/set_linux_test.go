@@ -15,6 +15,7 @@ import (
 	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sys/unix"
 
+	"github.com/nolinger/nolinger/internal/kernel/netns"
 	"github.com/nolinger/nolinger/internal/testlab"
 )
 
@@ -134,7 +135,7 @@ func TestConsumersAreKeptApartPerNamespace(t *testing.T) {
 	wantConnect(t, newSocket(t), dead, unix.ECONNREFUSED)
 	var other uint64
 	neighbour := testlab.NewNamespace(t)
-	check(t, neighbour.Do(func() (err error) { other, err = namespaceCookie(); return err }))
+	check(t, neighbour.Do(func() (err error) { other, err = netns.Cookie(); return err }))
 	for range 3 {
 		if _, err := neighbour.Dial("tcp", dead.String()); !errors.Is(err, unix.ECONNREFUSED) {
 			t.Fatal(err)

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nolinger/nolinger/internal/kernel/cgroup"
 	"github.com/nolinger/nolinger/internal/testlab"
 )
 
@@ -19,14 +20,14 @@ const podUID = "0d3c8a52-7b1e-4f60-9a44-5e2f6c1b8d07"
 
 func TestPodOf(t *testing.T) {
 	systemd, hash := strings.ReplaceAll(podUID, "-", "_"), strings.ReplaceAll(podUID, "-", "")
-	for cgroup, want := range map[string]string{
+	for path, want := range map[string]string{
 		"/kubepods/burstable/pod" + podUID + "/abc": podUID,
 		"/kubepods/pod" + hash:                      hash,
 		"/kubepods.slice/kubepods-besteffort.slice/kubepods-besteffort-pod" + systemd + ".slice/crio-abc.scope": podUID,
 		"/system.slice/podman.service": "",
 	} {
-		if got := podOf(cgroup); got != want {
-			t.Errorf("%s: %q, want %q", cgroup, got, want)
+		if got := cgroup.Pod(path); got != want {
+			t.Errorf("%s: %q, want %q", path, got, want)
 		}
 	}
 }
@@ -147,23 +148,6 @@ func TestReusablePortsAreNoTrouble(t *testing.T) {
 	}
 	if failed := play(t, "neighbour", web4.String(), "5").Stdout(); failed != "0" {
 		t.Errorf("the kernel refused %s connects", failed)
-	}
-}
-
-func TestDataPaths(t *testing.T) {
-	const header = "IP Virtual Server version 1.2.1 (size=4096)\nProt LocalAddress:Port Scheduler Flags\n"
-	for _, c := range []struct{ link, file, text, want string }{
-		{"cali0123", "proc/thread-self/net/ip_vs", header, ""},
-		{"eth0", "proc/thread-self/net/ip_vs", header + "TCP  C6130001:0050 rr\n", "ipvs"},
-		{"kube-ipvs0", "sys/fs/bpf/tc/globals/cali_v4_ct3", "", "calico-ebpf ipvs"},
-		{"bpfin.cali", "sys/fs/bpf/tc/globals/cilium_ct4_global", "", "calico-ebpf cilium"},
-	} {
-		root := t.TempDir() + "/"
-		check(t, os.MkdirAll(filepath.Dir(root+c.file), 0o700))
-		check(t, os.WriteFile(root+c.file, []byte(c.text), 0o600))
-		if got := strings.Join(detectDataPaths([]string{c.link}, root), " "); got != c.want {
-			t.Errorf("%+v: %q", c, got)
-		}
 	}
 }
 

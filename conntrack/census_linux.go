@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nolinger/nolinger/bpf"
+	"github.com/nolinger/nolinger/internal/kernel/sockdiag"
 )
 
 // The first destinations of a census get their timers read, and later ones once
@@ -45,7 +46,7 @@ func takeCensus(programs *bpf.Set, ownPorts [2]uint16, previous *census) (*censu
 		return nil, err
 	}
 	c := &census{ephemeral: ephemeral, reuse: readReuseRule(), capacity: ephemeral.usable.count(), timeWaitCap: readTimeWaitCap()}
-	list := func(visit func(bpf.Socket)) error { return listSockets(hashedStates, visit) }
+	list := func(visit func(bpf.Socket)) error { return listSockets(sockdiag.Hashed, visit) }
 	if programs != nil {
 		list, c.held = programs.Sockets, map[holding]uint32{}
 	}

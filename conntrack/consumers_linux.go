@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/nolinger/nolinger/bpf"
+	"github.com/nolinger/nolinger/internal/kernel/cgroup"
 )
 
 const (
@@ -121,9 +122,9 @@ func (m *Monitor) fillConsumers(snapshot *Snapshot, want freshness, thorough boo
 func (m *Monitor) export(consumers []*consumer) []Consumer {
 	list := make([]Consumer, len(consumers))
 	for i, c := range consumers {
-		cgroup := m.cgroups[c.key.Cgroup]
+		path := m.cgroups[c.key.Cgroup]
 		list[i] = Consumer{
-			Name: printable(c.key.Name), Cgroup: printable(cgroup), Pod: podOf(cgroup),
+			Name: printable(c.key.Name), Cgroup: printable(path), Pod: cgroup.Pod(path),
 			Namespace: uint64(c.key.NamespaceInode), OwnNamespace: c.key.Namespace == m.programs.Namespace(),
 			Destination: c.key.Destination, Connects: c.counts.Connects, AllocationFailures: c.counts.AllocationFailures,
 			HeldPorts: clone(c.held),

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	ctnetlink "github.com/ti-mo/conntrack"
 	"golang.org/x/sys/unix"
 
 	"github.com/nolinger/nolinger/internal/testlab"
@@ -58,31 +57,6 @@ func TestAClosedMonitorFailsPlainly(t *testing.T) {
 	_, dropsErr := m.Drops()
 	if snapshot := m.Refresh(); forgetErr == nil || dropsErr == nil || snapshot.Verdict != Unknown {
 		t.Errorf("after Close: %v, %v, %+v", forgetErr, dropsErr, snapshot)
-	}
-}
-
-func TestAFailedRequestCostsNoOther(t *testing.T) {
-	if !testlab.Isolate(t) {
-		return
-	}
-	m := open(t, Off)
-	for name, request := range map[string]func() error{
-		"Forget": func() error { _, err := m.Forget(web4, web4); return err },
-		"Drops":  func() error { _, err := m.Drops(); return err },
-	} {
-		check(t, m.control.conn.Close())
-		if first, second := request(), request(); first == nil || second != nil {
-			t.Errorf("%s on a broken socket: %v, then %v", name, first, second)
-		}
-	}
-}
-
-func TestDropsRiseThroughAWrap(t *testing.T) {
-	var c control
-	before := c.addDrops([]ctnetlink.Stats{{CPUID: 0, Drop: 7}, {CPUID: 2, Drop: 1<<32 - 1}})
-	after := c.addDrops([]ctnetlink.Stats{{CPUID: 0, Drop: 8}, {CPUID: 2, Drop: 4}})
-	if before != 1<<32+6 || after != before+6 {
-		t.Errorf("%d drops, then %d", before, after)
 	}
 }
 

@@ -11,13 +11,15 @@ import (
 	"time"
 
 	"github.com/nolinger/nolinger/bpf"
+	"github.com/nolinger/nolinger/internal/kernel/ctnetlink"
+	"github.com/nolinger/nolinger/internal/kernel/netns"
 )
 
 // Monitor reads the kernel's figures. Make one with [Open]. It is safe for concurrent use.
 type Monitor struct {
 	ownPorts [2]uint16
 	logger   *slog.Logger
-	control  control
+	control  *ctnetlink.Conn
 	paths    dataPaths
 	// counting is the programs while they count connects, for use without mu.
 	counting atomic.Pointer[bpf.Set]
@@ -61,7 +63,7 @@ func Open(options Options) (*Monitor, error) {
 		logged:   map[string]bool{},
 	}
 	var err error
-	inProcessNamespace(func() { err = m.open() })
+	netns.InProcess(func() { err = m.open() })
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +77,8 @@ func (m *Monitor) open() error {
 			return err
 		}
 	}
-	m.canDump = m.available("conntrack drops, own conntrack entries and removal of stale entries", m.control.open())
+	m.control = ctnetlink.Open()
+	m.canDump = m.available("conntrack drops, own conntrack entries and removal of stale entries", m.control.Err())
 	return nil
 }
 
@@ -110,15 +113,6 @@ func (m *Monitor) available(what string, err error) bool {
 	return err == nil
 }
 
-// inProcessNamespace runs work in the network namespace of the process. The
-// caller may be locked to a thread that has entered another; a new goroutine
-// never runs on such a thread.
-func inProcessNamespace(work func()) {
-	var done sync.WaitGroup
-	done.Go(work)
-	done.Wait()
-}
-
 // Refresh reads everything now, whatever it costs.
 func (m *Monitor) Refresh() Snapshot { return m.read(freshness{}, true) }
 
@@ -130,7 +124,7 @@ func (m *Monitor) Snapshot() Snapshot { return m.read(onDemand, true) }
 // Close detaches the eBPF programs and closes the netlink socket. Afterwards
 // snapshots are empty, and Forget and Drops fail. A second call is harmless.
 func (m *Monitor) Close() error {
-	err := m.control.close()
+	err := m.control.Close()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.counting.Store(nil)

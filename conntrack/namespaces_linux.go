@@ -2,10 +2,12 @@ package conntrack
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -121,4 +123,11 @@ func expectCookie(want uint64) error {
 		err = os.ErrNotExist
 	}
 	return errors.Join(err, unix.Close(fd))
+}
+
+func inode(info fs.FileInfo) uint64 {
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		return stat.Ino
+	}
+	return 0
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/nolinger/nolinger/bpf"
+	"github.com/nolinger/nolinger/internal/kernel/netns"
+	"github.com/nolinger/nolinger/internal/kernel/sockdiag"
 )
 
 // idleKeyLife is how long the eBPF maps keep a key that sees no connect.
@@ -26,7 +28,7 @@ func (m *Monitor) read(want freshness, thorough bool) Snapshot {
 		slow = want
 	}
 	var attribute bool
-	inProcessNamespace(func() {
+	netns.InProcess(func() {
 		m.censusPace.run(want, m.retakeCensus)
 		if m.programs != nil {
 			m.sweepPace.run(slow.sparing(), m.sweep)
@@ -82,7 +84,7 @@ func (m *Monitor) retakeCensus() {
 	m.censusErr = err
 	if m.available("ports in use and TIME_WAIT sockets", err) && m.hasOwnPorts() {
 		// Between probes a pooled socket is bound and in no connection table.
-		m.available("own ports that are idle", listSockets(boundStates, func(socket bpf.Socket) {
+		m.available("own ports that are idle", listSockets(sockdiag.Bound, func(socket bpf.Socket) {
 			if within(m.ownPorts, socket.LocalPort) {
 				m.census.own.add(socket.LocalPort)
 			}

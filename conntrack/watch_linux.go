@@ -3,6 +3,8 @@ package conntrack
 import (
 	"context"
 	"time"
+
+	"github.com/nolinger/nolinger/internal/kernel/netns"
 )
 
 const (
@@ -84,7 +86,7 @@ func (m *Monitor) plan() (want freshness, due, on bool) {
 	}
 	m.pulse.take(time.Now(), m.Counters())
 	var sockets uint64
-	inProcessNamespace(func() { sockets = countSockets() })
+	netns.InProcess(func() { sockets = countSockets() })
 	rising := m.census != nil && sockets > m.socketsAtCensus+m.census.headroom()/64
 	want = routine
 	if rising || m.pressed || m.pulse.filling() || recent(m.pulse.failed) || recent(m.pulse.refused) {

@@ -8,6 +8,8 @@ import (
 	"net/netip"
 	"sync"
 	"time"
+
+	"github.com/nolinger/nolinger/internal/ports"
 )
 
 // noDeadline stands in where a caller sets none. The kernel gives up long before.
@@ -35,20 +37,20 @@ func NewDialer(options Options) (*Dialer, error) {
 	if d.forget == nil {
 		d.forget = func(_, _ netip.AddrPort) (bool, error) { return false, errors.ErrUnsupported }
 	}
-	block, ephemeral := options.SourcePorts, ephemeralRange()
+	block, ephemeral := options.SourcePorts, ports.Ephemeral()
 	if block == (PortRange{}) {
-		block = defaultBlock(ephemeral)
+		block = PortRange(ports.ProberBlock(ephemeral))
 	} else if err := block.validate(); err != nil {
 		return nil, err
 	}
 	d.synPorts = newPortTable(block, options.PortRest, time.Now())
-	var held []int
+	release := func() {}
 	if !options.KernelPorts {
-		d.ports, held = d.synPorts, holdPorts(block, ephemeral)
+		d.ports, release = d.synPorts, ports.Hold(ports.Range(block), ephemeral)
 	}
 	var err error
 	if d.loop, err = d.NewLoop(); err != nil {
-		closeAll(held...)
+		release()
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
@@ -56,7 +58,7 @@ func NewDialer(options Options) (*Dialer, error) {
 	go func() { stopped <- d.loop.Run(ctx, nil) }()
 	d.close = sync.OnceValue(func() error {
 		stop()
-		closeAll(held...)
+		release()
 		return <-stopped
 	})
 	return d, nil

@@ -202,3 +202,9 @@ func setTimer(timer int, after time.Duration) error {
 	_, _, errno := unix.RawSyscall6(unix.SYS_TIMERFD_SETTIME, uintptr(timer), 0, uintptr(unsafe.Pointer(&spec)), 0, 0, 0)
 	return os.NewSyscallError("timerfd_settime", asError(errno))
 }
+
+func closeAll(fds ...int) {
+	for _, fd := range fds {
+		_ = unix.Close(fd) // the descriptor is gone whatever close says
+	}
+}

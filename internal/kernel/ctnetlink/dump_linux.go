@@ -1,0 +1,73 @@
+package ctnetlink
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net/netip"
+
+	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/sys/unix"
+
+	"github.com/nolinger/nolinger/internal/kernel/nlmsg"
+)
+
+// Entry is one entry of a dump.
+type Entry struct {
+	Tuple
+	// TCPState is the kernel's enum tcp_conntrack.
+	TCPState    uint8
+	Assured     bool
+	SecondsLeft uint32
+}
+
+// Dump streams the table of the calling thread's network namespace. The kernel
+// leaves expired entries out, and collects them on the way.
+func Dump(visit func(Entry)) error {
+	request := nl.NewNetlinkRequest(unix.NFNL_SUBSYS_CTNETLINK<<8|nl.IPCTNL_MSG_CT_GET, unix.NLM_F_DUMP)
+	request.AddData(&nl.Nfgenmsg{NfgenFamily: unix.AF_UNSPEC, Version: nl.NFNETLINK_V0})
+	if err := nlmsg.Dump(request, unix.NETLINK_NETFILTER, func(message []byte) { visit(parse(message)) }); err != nil {
+		return fmt.Errorf("dump the conntrack table: %w", err)
+	}
+	return nil
+}
+
+// parse leaves zero what a message lacks. It does not allocate, as it runs for every entry in the table.
+func parse(message []byte) Entry {
+	const assured = 1 << 2 // IPS_ASSURED
+	if len(message) < nl.SizeofNfgenmsg {
+		return Entry{}
+	}
+	attributes := message[nl.SizeofNfgenmsg:]
+	tuple := nlmsg.Attribute(attributes, nl.CTA_TUPLE_ORIG)
+	addresses, transport := nlmsg.Attribute(tuple, nl.CTA_TUPLE_IP), nlmsg.Attribute(tuple, nl.CTA_TUPLE_PROTO)
+	endpoint := func(ipv4, ipv6, port uint16) netip.AddrPort {
+		kind := ipv4
+		if message[0] == unix.AF_INET6 {
+			kind = ipv6
+		}
+		address, _ := netip.AddrFromSlice(nlmsg.Attribute(addresses, kind))
+		return netip.AddrPortFrom(address, uint16(number(transport, port)))
+	}
+	return Entry{
+		Tuple: Tuple{
+			Protocol:    uint8(number(transport, nl.CTA_PROTO_NUM)),
+			Source:      endpoint(nl.CTA_IP_V4_SRC, nl.CTA_IP_V6_SRC, nl.CTA_PROTO_SRC_PORT),
+			Destination: endpoint(nl.CTA_IP_V4_DST, nl.CTA_IP_V6_DST, nl.CTA_PROTO_DST_PORT),
+		},
+		TCPState:    uint8(number(attributes, nl.CTA_PROTOINFO, nl.CTA_PROTOINFO_TCP, nl.CTA_PROTOINFO_TCP_STATE)),
+		Assured:     number(attributes, nl.CTA_STATUS)&assured != 0,
+		SecondsLeft: number(attributes, nl.CTA_TIMEOUT),
+	}
+}
+
+func number(attributes []byte, path ...uint16) uint32 {
+	switch value := nlmsg.Attribute(attributes, path...); len(value) {
+	case 1:
+		return uint32(value[0])
+	case 2:
+		return uint32(binary.BigEndian.Uint16(value))
+	case 4:
+		return binary.BigEndian.Uint32(value)
+	}
+	return 0
+}

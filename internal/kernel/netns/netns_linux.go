@@ -1,0 +1,31 @@
+// Package netns deals with network namespaces, which belong to threads.
+package netns
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// InProcess runs work in the network namespace of the process. The caller may be
+// locked to a thread that has entered another; a new goroutine never runs on such a thread.
+func InProcess(work func()) {
+	var done sync.WaitGroup
+	done.Go(work)
+	done.Wait()
+}
+
+// Cookie names the calling thread's namespace as eBPF programs do. Unlike an inode number, it is never reused.
+func Cookie() (uint64, error) {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return 0, fmt.Errorf("socket: %w", err)
+	}
+	cookie, err := unix.GetsockoptUint64(fd, unix.SOL_SOCKET, unix.SO_NETNS_COOKIE)
+	if err != nil {
+		err = fmt.Errorf("getsockopt SO_NETNS_COOKIE (needs Linux 5.15): %w", err)
+	}
+	return cookie, errors.Join(err, unix.Close(fd))
+}

@@ -1,0 +1,37 @@
+package shield
+
+import (
+	"strings"
+
+	"github.com/nolinger/nolinger/probe"
+)
+
+// DestinationsOf groups network probes by where they go. The probes are of one pod, or of none.
+// refuse, if not nil, may say why a probe's destination is only listed.
+func DestinationsOf(specs []probe.Spec, pod, podUID string, refuse func(*probe.Spec) string) []Destination {
+	var list []Destination
+	places := map[string]int{}
+	for i := range specs {
+		spec := specs[i]
+		if spec.Protocol == probe.Exec || spec.Host == "" {
+			continue
+		}
+		if strings.EqualFold(spec.Host, "localhost") {
+			spec.Host = "127.0.0.1"
+		}
+		address := spec.Address()
+		place, known := places[address]
+		if !known {
+			place, places[address] = len(list), len(list)
+			list = append(list, Destination{Address: address, Pod: pod, PodUID: podUID})
+			if refuse != nil {
+				list[place].Refused = refuse(&spec)
+			}
+		}
+		// A startup probe ends before the others begin.
+		if spec.Kind != probe.Startup {
+			list[place].Probes++
+		}
+	}
+	return list
+}

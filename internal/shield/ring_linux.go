@@ -1,0 +1,127 @@
+package shield
+
+import (
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"github.com/nolinger/nolinger/internal/kernel/ctnetlink"
+	"github.com/nolinger/nolinger/internal/ports"
+)
+
+// MaxPorts is the most that a block may have, as a portSet has a bit for each.
+const MaxPorts = 256
+
+// A portSet is one of a ring's sets of offered ports, which the programs change too.
+type portSet [MaxPorts / 64]uint64
+
+func (s *portSet) add(bit int) { atomic.OrUint64(&s[bit/64], 1<<(bit%64)) }
+
+func (s *portSet) has(bit int) bool { return atomic.LoadUint64(&s[bit/64])&(1<<(bit%64)) != 0 }
+
+// take reports whether the port was there, and so is now the caller's.
+func (s *portSet) take(bit int) bool {
+	return atomic.AndUint64(&s[bit/64], ^(1<<(bit%64)))&(1<<(bit%64)) != 0
+}
+
+func (s *portSet) clear() {
+	for i := range s {
+		atomic.StoreUint64(&s[i], 0)
+	}
+}
+
+// A ring is the block's ports as one destination uses them. Each is in one state:
+//
+//	clean ───► lent ───► returning ───► resting ───► clean
+//	            ▲            │             │
+//	            │            ▼             │ only if the kernel has no port
+//	            ├──────── reserved         │
+//	            └──────────────────────────┘
+//
+// The programs move a port to lent, from reserved only while the table is full,
+// and the lender makes every other move. A reserved port that is replaced rests.
+type ring struct {
+	clean, resting, reserved *portSet
+
+	to     netip.AddrPort
+	block  ports.Range
+	shared *bpfRing
+	// source is the address that the latest connect came from.
+	source netip.Addr
+	// waiting has the ports that are returning or resting, and entries those that have a reserved entry.
+	waiting map[int]*wait
+	entries map[int]*reservation
+	// unreported is the ports that were lent at the last audit, and have not returned since.
+	unreported portSet
+
+	// strikes counts how often in a row the kernel's port connected after a lent one had not.
+	strikes      int
+	benchedUntil time.Time
+	// silent says that the last connect got no answer though the table had room, as behind a firewall.
+	silent bool
+}
+
+func newRing(d *destination, block ports.Range) *ring {
+	// A later daemon does not know which ports rest, so it had better start elsewhere.
+	atomic.StoreUint32(&d.shared.First, rand.Uint32N(uint32(block.Size())))
+	atomic.StoreUint32(&d.shared.Doubted, 0)
+	return &ring{
+		clean: (*portSet)(&d.shared.Clean), resting: (*portSet)(&d.shared.Resting), reserved: (*portSet)(&d.shared.Reserved),
+		to: d.address, block: block, shared: d.shared, waiting: map[int]*wait{}, entries: map[int]*reservation{},
+	}
+}
+
+func (r *ring) bitOf(port uint16) int {
+	return (int(port-r.block.Low) + r.block.Size() - int(r.shared.First)) % r.block.Size()
+}
+
+func (r *ring) tuple(source netip.Addr, bit int) ctnetlink.Tuple {
+	port := r.block.Low + uint16((int(r.shared.First)+bit)%r.block.Size())
+	return ctnetlink.TCP(netip.AddrPortFrom(source, port), r.to)
+}
+
+// routedSource is where a connect would come from, or else where the last one did.
+func (r *ring) routedSource() netip.Addr {
+	// Connecting a UDP socket sends nothing.
+	if conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(r.to)); err == nil {
+		r.source = conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap()
+		conn.Close()
+	}
+	return r.source
+}
+
+func (r *ring) isLent(bit int) bool {
+	return r.waiting[bit] == nil && !r.clean.has(bit) && !r.reserved.has(bit)
+}
+
+func (r *ring) isDoubted() bool { return atomic.LoadUint32(&r.shared.Doubted) != 0 }
+
+// judge decides from one attempt whether lent ports are trusted again. The programs
+// have stopped lending after a failure, which may have been the port's fault.
+func (r *ring) judge(attempt Attempt, now time.Time) {
+	const bench = 5 * time.Minute
+	if !attempt.TableFull && attempt.Outcome != NoPort {
+		r.silent = attempt.Outcome == Unanswered
+	}
+	switch {
+	case attempt.Outcome != Connected:
+		return
+	case attempt.Steered:
+		r.strikes, r.benchedUntil = 0, time.Time{}
+	case !r.isDoubted() || now.Before(r.benchedUntil):
+		return
+	case !r.benchedUntil.IsZero():
+		r.benchedUntil = time.Time{} // one more failure benches it again
+	default:
+		// A target that restarts gives one strike. A firewall that refuses the block gives one every time.
+		if r.strikes++; r.strikes >= 2 {
+			r.benchedUntil = now.Add(bench)
+			return
+		}
+	}
+	atomic.StoreUint32(&r.shared.Doubted, 0)
+}
+
+func (r *ring) isBenched() bool { return !r.benchedUntil.IsZero() }

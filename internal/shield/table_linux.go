@@ -1,0 +1,47 @@
+package shield
+
+import (
+	"net/netip"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nolinger/nolinger/internal/kernel/sysctl"
+)
+
+// fullLease is how long the table counts as full after it was last seen so.
+const fullLease = 2 * time.Second
+
+// A tableWatch tells when a new conntrack entry may be refused. That is much later
+// than "nearly full", since a reserved entry can hide an outage and is a last resort.
+type tableWatch struct {
+	entries, limit uint64
+	readAt         time.Time
+	fullAt         time.Time // when it was last seen full
+}
+
+// look reads the table's size. A table that cannot be read is not full.
+func (w *tableWatch) look(now time.Time) {
+	entries, err := sysctl.Number("netfilter/nf_conntrack_count")
+	limit, limitErr := sysctl.Number("netfilter/nf_conntrack_max")
+	if err == nil && limitErr == nil {
+		w.take(entries, limit, now)
+	}
+}
+
+// take counts the table as full if it has under a 64th free, or will within two ticks.
+func (w *tableWatch) take(entries, limit uint64, now time.Time) {
+	var rise uint64
+	if entries > w.entries && !w.readAt.IsZero() {
+		rise = entries - w.entries
+	}
+	if limit > 0 && entries+2*rise+limit/64+4 >= limit {
+		w.fullAt = now
+	}
+	w.entries, w.limit, w.readAt = entries, limit, now
+}
+
+func (w *tableWatch) isFull(now time.Time) bool { return now.Sub(w.fullAt) < fullLease }
+
+// wasFullSince allows for the time that a full table takes to be noticed.
+func (w *tableWatch) wasFullSince(start time.Time) bool { return w.fullAt.After(start.Add(-tick)) }
