@@ -55,7 +55,7 @@ lint: provision $(GOLANGCI_LINT)
 	git grep -lIzE '^#(!.*[/ ]| shellcheck shell=)(ba)?sh$$' -- ':!*.go' ':!*.md' ':!*.yaml' ':!*.txtar' | xargs -0 shellcheck
 
 generate: provision
-	$(GO) generate ./bpf
+	$(GO) generate ./bpf ./internal/shield
 
 provision:
 	@scripts/provision.sh || echo "Going on: whatever needs a missing program will say so." >&2

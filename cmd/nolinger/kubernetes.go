@@ -20,6 +20,7 @@ import (
 	"github.com/nolinger/nolinger/internal/kube/gate"
 	"github.com/nolinger/nolinger/internal/kube/names"
 	"github.com/nolinger/nolinger/internal/kube/pressure"
+	"github.com/nolinger/nolinger/internal/shield"
 	"github.com/nolinger/nolinger/internal/source/pods"
 )
 
@@ -87,7 +88,7 @@ func (f *kubernetesFlags) connect(logger *slog.Logger) (err error) {
 }
 
 // start returns the node document with pods' names, and whether the first list of pods has been applied.
-func (f *kubernetesFlags) start(ctx context.Context, parts *errgroup.Group, d *daemon.Daemon, allAddresses bool, logger *slog.Logger) (node func() conntrack.Snapshot, synced func() bool) {
+func (f *kubernetesFlags) start(ctx context.Context, parts *errgroup.Group, d *daemon.Daemon, shielded *shield.Shield, allAddresses bool, logger *slog.Logger) (node func() conntrack.Snapshot, synced func() bool) {
 	if !f.enabled {
 		return d.Node, func() bool { return true }
 	}
@@ -100,8 +101,12 @@ func (f *kubernetesFlags) start(ctx context.Context, parts *errgroup.Group, d *d
 	namer := names.New(watcher)
 	watcher.OnChange(namer.PodChanged)
 	node = func() conntrack.Snapshot { return namer.Describe(d.Node()) }
+	if shielded.Running() {
+		follow := shieldPods(watcher, shielded)
+		parts.Go(func() error { follow(ctx); return nil })
+	}
 	if f.explain {
-		explainer := explain.New(d, watcher, node, recorder, nil)
+		explainer := explain.New(d, watcher, node, recorder, shielded)
 		watcher.OnChange(explainer.PodChanged)
 		parts.Go(func() error { explainer.Run(ctx); return nil })
 	}

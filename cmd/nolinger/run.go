@@ -14,7 +14,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/daemon"
 	"github.com/nolinger/nolinger/internal/api"
 	"github.com/nolinger/nolinger/internal/check"
@@ -32,6 +31,7 @@ type runFlags struct {
 
 	kubernetes     kubernetesFlags
 	kubeletMetrics bool
+	shield         shieldFlags
 }
 
 func newRunCommand() *cobra.Command {
@@ -63,6 +63,7 @@ Each flag can be set by a variable instead: --source-ports by NOLINGER_SOURCE_PO
 	flags.DurationVar(&f.daemon.MaxUnknown, "max-unknown", time.Minute, "how long a probe may give only unknown results before its state is unknown")
 	flags.BoolVar(&f.kubeletMetrics, "kubelet-metrics", false, "also export the kubelet's prober_probe_total and prober_probe_duration_seconds")
 	f.kubernetes.add(command)
+	f.shield.add(command)
 	addExecFlag(command, &f.daemon.AllowExec)
 	addSocketFlags(command, &f.daemon.Socket)
 	addAccountingFlag(command, &f.daemon.Accounting)
@@ -80,7 +81,7 @@ func (f *runFlags) check() error {
 	if f.daemon.MaxUnknown <= 0 {
 		return usagef("--max-unknown must be above zero")
 	}
-	return cmp.Or(checkListenFlag("--listen", f.listen), checkSocketFlags(f.daemon.Socket))
+	return cmp.Or(checkListenFlag("--listen", f.listen), checkSocketFlags(f.daemon.Socket), f.shield.check(f.daemon.Socket))
 }
 
 func (f *runFlags) run(command *cobra.Command) error {
@@ -94,6 +95,10 @@ func (f *runFlags) run(command *cobra.Command) error {
 		return err
 	}
 	defer listener.Close()
+	shielded, err := f.shield.open(logger)
+	if err != nil {
+		return err
+	}
 	series := metrics.New(version(), f.kubeletMetrics)
 	f.daemon.Logger, f.daemon.Observe = logger, series.Observe
 	d, err := daemon.New(f.daemon)
@@ -102,17 +107,16 @@ func (f *runFlags) run(command *cobra.Command) error {
 	}
 	shedStartupPages()
 	logger.Info("started", "version", version(), "listen", listener.Addr().String())
-	loader := fileLoader{daemon: d, series: series, logger: logger}
+	loader := fileLoader{daemon: d, shield: shielded, series: series, logger: logger}
 
 	parts, ctx := errgroup.WithContext(command.Context())
-	node, synced := f.kubernetes.start(ctx, parts, d, f.files.allAddresses, logger)
-	series.Node = node
-	series.Shield = func() shield.Status {
-		return shield.Status{Mode: shield.Off, Requested: shield.Off, Findings: []conntrack.Finding{}, Destinations: []shield.DestinationStatus{}}
-	}
+	node, synced := f.kubernetes.start(ctx, parts, d, shielded, f.files.allAddresses, logger)
+	node = withShieldFindings(node, shielded)
+	series.Node, series.Shield = node, shielded.Status
 	ready := func() bool { return synced() && (len(f.files.paths) == 0 || loader.loaded.Load()) }
 	handler := api.NewHandler(api.Options{Daemon: d, Metrics: series.Handler(d), Node: node, Shield: series.Shield, Ready: ready})
 	parts.Go(func() error { return d.Run(ctx) })
+	parts.Go(func() error { return shielded.Run(ctx) })
 	parts.Go(func() error { return api.Serve(ctx, listener, handler, f.webConfig, logger) })
 	go exitIfStuck(ctx, d.Ping, func() {
 		logger.Error("a probe loop has stopped turning; exiting in order to be restarted")
@@ -152,6 +156,7 @@ func hangups(ctx context.Context) <-chan struct{} {
 // fileLoader keeps the daemon's probes in step with its files.
 type fileLoader struct {
 	daemon *daemon.Daemon
+	shield *shield.Shield
 	series *metrics.Metrics
 	logger *slog.Logger
 	loaded atomic.Bool
@@ -170,6 +175,9 @@ func (l *fileLoader) apply(set files.Set) {
 	if err := l.daemon.Apply("files", set.Probes); err != nil {
 		errs++
 		l.logger.Error("some probes were left out", "error", err)
+	}
+	if l.shield.Running() {
+		l.shield.Apply("files", shield.DestinationsOf(set.Probes, "", ""))
 	}
 	inactive := make(map[string]int)
 	for status := range l.daemon.Probes() {

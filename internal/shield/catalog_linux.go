@@ -5,9 +5,9 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
-	"strings"
-	"sync/atomic"
 	"time"
+
+	"github.com/nolinger/nolinger/internal/ports"
 )
 
 // The catalog knows the destinations, and keeps the programs' map of them in step.

@@ -7,8 +7,8 @@ import (
 )
 
 // DestinationsOf groups network probes by where they go. The probes are of one pod, or of none.
-// refuse, if not nil, may say why a probe's destination is only listed.
-func DestinationsOf(specs []probe.Spec, pod, podUID string, refuse func(*probe.Spec) string) []Destination {
+// The destination of an inactive probe is only listed.
+func DestinationsOf(specs []probe.Spec, pod, podUID string) []Destination {
 	var list []Destination
 	places := map[string]int{}
 	for i := range specs {
@@ -23,10 +23,7 @@ func DestinationsOf(specs []probe.Spec, pod, podUID string, refuse func(*probe.S
 		place, known := places[address]
 		if !known {
 			place, places[address] = len(list), len(list)
-			list = append(list, Destination{Address: address, Pod: pod, PodUID: podUID})
-			if refuse != nil {
-				list[place].Refused = refuse(&spec)
-			}
+			list = append(list, Destination{Address: address, Pod: pod, PodUID: podUID, Refused: spec.Inactive})
 		}
 		// A startup probe ends before the others begin.
 		if spec.Kind != probe.Startup {

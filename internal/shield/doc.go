@@ -10,3 +10,6 @@
 // Nothing is pinned. The programs go with [Shield.Run] or with the process, and
 // the entries expire soon after.
 package shield
+
+// Version 3 of the instruction set has the atomic operations that lend a port.
+//go:generate go run github.com/cilium/ebpf/cmd/bpf2go -cc clang-19 -strip llvm-strip-19 -target bpfel -tags linux -go-package shield -type record bpf shield.c -- -O2 -Wall -Werror -mcpu=v3 -I../../bpf

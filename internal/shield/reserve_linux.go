@@ -2,9 +2,12 @@ package shield
 
 import (
 	"cmp"
+	"maps"
 	"net/netip"
 	"slices"
 	"time"
+
+	"github.com/nolinger/nolinger/internal/kernel/ctnetlink"
 )
 
 const (

@@ -95,6 +95,13 @@ func (s *Shield) load() (err error) {
 	return nil
 }
 
+// Running reports whether the shield has programs, and so any use for destinations.
+func (s *Shield) Running() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.programs != nil
+}
+
 // Run follows the prober until ctx ends, and then detaches. Call it once.
 func (s *Shield) Run(ctx context.Context) error {
 	p := s.programs

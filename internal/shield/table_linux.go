@@ -1,10 +1,7 @@
 package shield
 
 import (
-	"net/netip"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/nolinger/nolinger/internal/kernel/sysctl"
 )

@@ -30,6 +30,8 @@ const (
 	overBudget  = "the pod's probes come to more runs a second than its budget"
 )
 
+const noAddress = "the pod has no address"
+
 // A Choice picks the pods whose own probes are run. The zero value leaves it to their annotations.
 type Choice struct {
 	// A pod must match each of these that is set.
@@ -68,6 +70,13 @@ func OwnSpecs(pod *corev1.Pod, allAddresses bool) ([]probe.Spec, []error) {
 	return specs, faults
 }
 
+// AddressedSpecs is [OwnSpecs] for the probes that have somewhere to go, up to a pod's limit.
+func AddressedSpecs(pod *corev1.Pod) []probe.Spec {
+	specs, _ := OwnSpecs(pod, false) // the kubelet cannot run a probe that cannot be read
+	specs = slices.DeleteFunc(specs, func(spec probe.Spec) bool { return spec.Inactive == noAddress })
+	return specs[:min(len(specs), maxOwnProbes)]
+}
+
 // confine makes spec inactive unless it aims at pod.
 func confine(spec *probe.Spec, pod *corev1.Pod) {
 	if spec.Status == nil {
@@ -81,7 +90,7 @@ func confine(spec *probe.Spec, pod *corev1.Pod) {
 	}
 	switch {
 	case len(addresses(pod)) == 0 || sandboxGone(pod):
-		spec.Inactive = "the pod has no address"
+		spec.Inactive = noAddress
 	case !owns(pod, spec.Host):
 		spec.Inactive = foreignHost
 	}

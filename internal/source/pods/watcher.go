@@ -1,8 +1,10 @@
 package pods
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -107,6 +109,22 @@ func (w *Watcher) Pods() []*corev1.Pod {
 	for i, object := range objects {
 		pods[i] = asPod(object)
 	}
+	return pods
+}
+
+// Addressed returns the pods that hold their address, oldest first.
+func (w *Watcher) Addressed() []*corev1.Pod {
+	pods := slices.DeleteFunc(w.Pods(), func(pod *corev1.Pod) bool {
+		own := addresses(pod)
+		if len(own) == 0 || pod.Spec.HostNetwork {
+			return len(own) == 0
+		}
+		holder := w.ByAddress(own[0])
+		return holder != nil && holder.UID != pod.UID
+	})
+	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
+	})
 	return pods
 }
 
