@@ -104,6 +104,7 @@ spec:
             - --readiness-gates=true
             - --explain=true
             - --node-condition=true
+            - --shield=auto
           env:
             - name: NOLINGER_NODE_NAME
               valueFrom:

@@ -5,6 +5,18 @@ image:
   # Names of Secrets in the release's namespace.
   pullSecrets: []
 
+# Keeps the kubelet's own probes going when a node has no port or conntrack entry left.
+shield:
+  # auto: on where a self-test shows that it works, and otherwise observe or off.
+  # on: the daemon does not start if it cannot steer.
+  # observe: only records the kubelet's attempts.
+  # off: attaches nothing to the kubelet.
+  mode: auto
+  # The kubelet's cgroup on the node, such as /system.slice/kubelet.service. By default it is found.
+  cgroup: ""
+  # The source ports that probes get, as LOW-HIGH. By default 63000-63255.
+  ports: ""
+
 probe:
   # Pods whose own probes nolinger runs too. By default only those that are
   # annotated nolinger.io/probe: "true".

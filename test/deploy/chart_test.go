@@ -12,16 +12,22 @@ import (
 
 func (c cluster) testBadValues(t *testing.T) {
 	for value, want := range map[string]string{
-		"readinesGates=false":         "readinesGates",
-		"explain=no":                  "explain",
-		"probe.namespaces=shop":       "namespaces",
-		"probe.namespaces={Shop}":     "namespaces",
-		"api.port=70000":              "port",
-		"image.tag=":                  "tag",
-		"extraArgs={log-level=debug}": "extraArgs",
-		"prometheusRule.runbookURL=x": "runbookURL",
-		"dashboards.namespace=Shop":   "namespace",
-		"podMonitor.enabled=true":     "needs api.expose",
+		"readinesGates=false":          "readinesGates",
+		"explain=no":                   "explain",
+		"probe.namespaces=shop":        "namespaces",
+		"probe.namespaces={Shop}":      "namespaces",
+		"api.port=70000":               "port",
+		"image.tag=":                   "tag",
+		"extraArgs={log-level=debug}":  "extraArgs",
+		"prometheusRule.runbookURL=x":  "runbookURL",
+		"dashboards.namespace=Shop":    "namespace",
+		"shield.mode=of":               "mode",
+		"shield.cgroup=/":              "cgroup",
+		"shield.cgroup=/sys/fs/cgroup": "cgroup",
+		"shield.cgroup=/kubelet/..":    "cgroup",
+		"shield.cgroup=kubelet":        "cgroup",
+		"shield.ports=63000":           "ports",
+		"podMonitor.enabled=true":      "needs api.expose",
 	} {
 		if output, err := c.helm("template", chart, "--set", value); err == nil || !strings.Contains(output, want) {
 			t.Errorf("--set %s: want a refusal that says %q, got %v: %.300s", value, want, err, output)
@@ -74,7 +80,7 @@ func (c cluster) testEveryOption(t *testing.T) {
 	}
 	daemon := c.podSpec(t, "default", "full").Containers[0]
 	want := []string{
-		"run", "--kubernetes", "--listen=:9999", "--readiness-gates=true", "--explain=true", "--node-condition=true",
+		"run", "--kubernetes", "--listen=:9999", "--readiness-gates=true", "--explain=true", "--node-condition=true", "--shield=auto",
 		"--probe-namespace=shop", "--probe-namespace=bank", "--probe-selector=tier in (web, api),!canary",
 		"--file=/etc/nolinger/probes", "--web-config-file=/etc/nolinger/web/web-config.yaml", "--all-addresses",
 	}

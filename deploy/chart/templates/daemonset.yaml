@@ -47,6 +47,16 @@ spec:
             - --readiness-gates={{ .Values.readinessGates }}
             - --explain={{ .Values.explain }}
             - --node-condition={{ .Values.nodeCondition }}
+            {{- $shieldMode := include "nolinger.shieldMode" . }}
+            - --shield={{ $shieldMode }}
+            {{- if and .Values.shield (ne $shieldMode "off") }}
+            {{- with .Values.shield.cgroup }}
+            - {{ trimPrefix "/sys/fs/cgroup" . | printf "--shield-cgroup=/host/cgroup%s" | quote }}
+            {{- end }}
+            {{- with .Values.shield.ports }}
+            - --shield-ports={{ . }}
+            {{- end }}
+            {{- end }}
             {{- range .Values.probe.namespaces }}
             - --probe-namespace={{ . }}
             {{- end }}
