@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -16,12 +17,22 @@ import (
 )
 
 const (
-	monitoredPorts  = 200
-	refusedConnects = 5
-	monitoredPod    = `{apiVersion: v1, kind: Pod, metadata: {name: web, namespace: shop}, status: {podIP: %s}, spec: {containers: [{name: app,
+	monitoredPorts   = 200
+	refusedConnects  = 5
+	shieldedConnects = 3
+	monitoredPod     = `{apiVersion: v1, kind: Pod, metadata: {name: web, namespace: shop}, status: {podIP: %s}, spec: {containers: [{name: app,
   livenessProbe: {periodSeconds: 1, timeoutSeconds: 20, httpGet: {port: 80, path: /}},
   readinessProbe: {periodSeconds: 1, timeoutSeconds: 20, failureThreshold: 1, httpGet: {port: 80, path: /fail}}}]}}`
 )
+
+// lingeringProber marks its sockets as the kubelet does.
+const lingeringProber = `
+import socket, struct, sys
+for _ in range(int(sys.argv[2])):
+    with socket.socket() as s:
+        s.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 1))
+        s.connect((sys.argv[1], 80))
+`
 
 // A reading is what one query of a panel must give: a series with this label, between these values.
 type reading struct {
@@ -34,7 +45,8 @@ func TestDashboardsAndAlertsShowAFailingAppAndAnExhaustedNode(t *testing.T) {
 	lab.Prober.Sysctl(t, "net.ipv4.ip_local_port_range", fmt.Sprintf("40000 %d", 40000+monitoredPorts-1))
 	writeFile(t, dir, "pod.yaml", fmt.Sprintf(monitoredPod, testlab.TargetIPv4(1)))
 	writeFile(t, dir, "own.yaml", probeYAML(probe{name: "db", url: "tcp://" + target(2), period: 10 * quick, timeout: lenient}))
-	d := startDaemon(t, lab.Prober, launch{args: []string{"-f", dir}})
+	cgroup := testlab.NewCgroup(t)
+	d := startDaemon(t, lab.Prober, launch{args: []string{"-f", dir, "--shield", "on", "--shield-cgroup", cgroup.Path}})
 	if d.node(t).Source != "ebpf" {
 		testlab.Skip(t, "consumers and refused connects need eBPF")
 	}
@@ -47,6 +59,13 @@ func TestDashboardsAndAlertsShowAFailingAppAndAnExhaustedNode(t *testing.T) {
 	}
 	for _, p := range servers {
 		p.awaitData(t, "count(nolinger_port_allocation_failures_total == 0) == count(up)")
+	}
+	for _, p := range servers {
+		p.awaitData(t, `count(nolinger_shield_destinations{state="shielded"} == 2) == count(up)`)
+	}
+	prober := exec.Command(testlab.NeedProgram(t, "python3"), "-c", lingeringProber, testlab.TargetIPv4(1).String(), strconv.Itoa(shieldedConnects))
+	if p := lab.Prober.Start(t, cgroup.Place(prober)); p.Wait(t) != 0 {
+		t.Fatal(p.Stderr())
 	}
 	exhaustPorts(t, lab)
 	for name, p := range servers {
@@ -99,6 +118,13 @@ func wantedReadings(t *testing.T, node string, tableLimit int) map[string]readin
 		"Fleet/Failures by blame/B":                   {"node", node, tiny, 4},
 		"Fleet/Heaviest consumers/A":                  {"process", neighbour, monitoredPorts, monitoredPorts + 10},
 		"Fleet/Pods with failing probes/A":            {"pod", "web", 1, 1},
+		"Fleet/Shield by node/A":                      {"node", node, 1, 1},
+		"Fleet/Shield by node/B":                      {"node", node, 2, 2},
+		"Node/Shield/A":                               {"", "", 2, 2},
+		"Node/Shielded/A":                             {"", "", 2, 2},
+		"Node/Not shielded/A":                         {"", "", 0, 0},
+		"Node/The kubelet's probes/B":                 {"", "", tiny, 2 * shieldedConnects},
+		"Node/The kubelet's destinations/B":           {"destination", target(1), shieldedConnects, shieldedConnects},
 		"Node/Verdict/A":                              {"", "", 2, 2},
 		"Node/Ports in use/A":                         {"", "", 1, 1},
 		"Node/Accounting/A":                           {"", "", 1, 1},

@@ -39,6 +39,14 @@ func fleet() board {
 			query{"dropped: {{node}}", "topk(10, " + perNode("sum", rate("nolinger_conntrack_drops_total", someNodes)) + ")"},
 		).DataLinks(toNode),
 
+		table("Shield by node", "On is 1 where the kubelet's probes are steered. Click a row to open the node.", count, leastFirst,
+			query{"On", perNode("max", of("nolinger_shield_mode", someNodes+`,mode="on"`))},
+			query{"Shielded destinations", perNode("max", of("nolinger_shield_destinations", someNodes+`,state="shielded"`))},
+			query{"Unshielded destinations", perNode("max", of("nolinger_shield_destinations", someNodes+`,state="unshielded"`))},
+		).DataLinks(drillDown("Open this node", nodeUID, rowNode)),
+		plot("Probes through a shortage", "The kubelet's probes that connected while their node's table was full or no ephemeral port was free, for the ten highest nodes.", perSecond,
+			query{"{{node}}", "topk(10, " + perNode("sum", rate("nolinger_shield_connects_through_shortage_total", someNodes)) + ")"}).DataLinks(toNode),
+
 		table("Heaviest consumers", "The 20 processes that hold most ports, over all chosen nodes. Needs eBPF.", count, mostFirst,
 			query{"Ports held", "topk(20, " + named("sum by (instance, node, namespace, pod, process) ("+of("nolinger_consumer_ports_held", someNodes+","+somePods)+")") + ")"},
 		).DataLinks(drillDown("Open this node", nodeUID, rowNode)),

@@ -9,7 +9,7 @@ import (
 func node() board {
 	return board{
 		uid: nodeUID, title: "Node", description: "What is running out on one node, when, and who is using it up?", oneNode: true,
-		panels: slices.Concat(nodeSummary(), nodeLimits(), nodeConsumers(), nodeProber()),
+		panels: slices.Concat(nodeSummary(), nodeShield(), nodeLimits(), nodeConsumers(), nodeProber()),
 	}
 }
 
@@ -38,6 +38,42 @@ func nodeSummary() []*dashboard.PanelBuilder {
 		stat("Accounting", "Where the figures come from. Without eBPF there are no consumers and no count of refused connects.", noUnit,
 			query{"eBPF", "max(" + of("nolinger_accounting_info", oneNode+`,source="ebpf"`) + ") or 0 * " + here("nolinger_accounting_info")},
 		).Mappings(words(map[string]dashboard.ValueMappingResult{"0": word("no eBPF", "orange"), "1": word("eBPF", "green")})),
+	}
+}
+
+func nodeShield() []*dashboard.PanelBuilder {
+	const matchers, sum = oneNode + "," + somePods, "sum by (destination, namespace, pod) ("
+	mode := func(name, code string) string {
+		return code + " * max(" + of("nolinger_shield_mode", oneNode+`,mode="`+name+`"`) + " == 1)"
+	}
+	destinations := func(states string) string {
+		return "sum(max by (state) (" + of("nolinger_shield_destinations", oneNode+`,state=~"`+states+`"`) + "))"
+	}
+	connects := func(metric string) string { return "sum(" + rate(metric, oneNode) + ")" }
+	return []*dashboard.PanelBuilder{
+		stat("Shield", "Whether the kubelet's probes are steered. The status page and `nolinger doctor` say why not.", noUnit,
+			query{"mode", mode("on", "2") + " or -1 * max(" + shieldMissing(oneNode) + ") or " + mode("observe", "1") + " or " + mode("off", "0")},
+		).Mappings(words(map[string]dashboard.ValueMappingResult{
+			"-1": word("should be on", "red"), "0": word("off", "text"), "1": word("observe", "text"), "2": word("on", "green"),
+		})),
+		stat("Shielded", "Destinations of the kubelet's probes that need no ephemeral port and no new conntrack entry.", count,
+			query{"shielded", destinations("shielded")}),
+		stat("Not shielded", "Destinations that are not steered, those past the limit included. /api/v1/shield gives each one's cause.", count,
+			query{"not shielded", destinations("unshielded|left_out")}).Thresholds(steps("green", from(1, "orange"))),
+		stat("Through a shortage", "The kubelet's probes that connected while the table was full or no ephemeral port was free, in the time shown.", count,
+			query{"through", "round(sum(increase(" + of("nolinger_shield_connects_through_shortage_total", oneNode) + "[$__range])))"}),
+		stat("Reserved entries", "Conntrack entries held for the kubelet's probes.", count, query{"reserved", here("nolinger_shield_reserved_entries")}),
+		stat("Spare entries", "Conntrack entries held for pods that start while the table is full.", count, query{"spare", here("nolinger_shield_spare_entries")}),
+		plot("The kubelet's probes", "Their connects. One that fails may be the fault of the app, or of the node. Not counted while the shield is off.", perSecond,
+			query{"all", connects("nolinger_shield_connects_total")},
+			query{"steered", connects("nolinger_shield_steered_connects_total")},
+			query{"failed", connects("nolinger_shield_failed_connects_total")},
+			query{"through a shortage", connects("nolinger_shield_connects_through_shortage_total")}),
+		table("The kubelet's destinations", "Connects since each destination appeared. Shielded is 1 or 0.", count, mostFirst,
+			query{"Failed", sum + of("nolinger_shield_destination_failed_connects_total", matchers) + ")"},
+			query{"Connects", sum + of("nolinger_shield_destination_connects_total", matchers) + ")"},
+			query{"Through a shortage", sum + of("nolinger_shield_destination_connects_through_shortage_total", matchers) + ")"},
+			query{"Shielded", "max by (destination, namespace, pod) (" + of("nolinger_shield_destination_shielded", matchers) + ")"}),
 	}
 }
 

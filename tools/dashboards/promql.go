@@ -41,6 +41,11 @@ func tableTaken(matchers string) string {
 	return of("nolinger_conntrack_entries", matchers) + " / " + of("nolinger_conntrack_entries_limit", matchers)
 }
 
+// shieldMissing is 1 for a daemon whose shield should be on and is not, and absent for the others.
+func shieldMissing(matchers string) string {
+	return of("nolinger_shield_requested_mode", matchers+`,mode=~"on|auto"`) + " == 1 and ignoring (mode) " + of("nolinger_shield_mode", matchers+`,mode="on"`) + " == 0"
+}
+
 // failures is the rate of runs with a blame, and zero for a daemon that has run no probe.
 func failures(blame, matchers string) string {
 	return rate("nolinger_results_total", matchers+`,blame="`+blame+`",result=~"failure|unknown"`) + " or 0 * " + of("nolinger_build_info", matchers)
