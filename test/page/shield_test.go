@@ -80,6 +80,12 @@ func TestShieldInEachMode(t *testing.T) {
 	b.expect(t, headline, "shield: observe Its probes of 4 destinations are watched, but not shielded. "+
 		"The daemon was started with --shield auto. Past the limit, and not listed: 3.,"+hostileText)
 	b.expect(t, `all("#shield-summary .warning, #apps-answer.unknown strong")`, "Probed by the kubelet,shield: observe")
+	// The shield's warning leaves the node's verdict as it is, and is about no shortage.
+	b.expect(t, `(async () => {
+		const [{ renderNode }, node] = [await import("./assets/node.js"), await (await fetch("api/v1/node")).json()];
+		renderNode({ ...node, verdict: "ok", findings: [{ severity: "warning", message: "The shield is off", fix: "" }] });
+		return all("#node-answer p");
+	})()`, "But see the findings below.")
 	if len(b.faults) > 0 {
 		t.Errorf("faults: %q", b.faults)
 	}

@@ -21,7 +21,7 @@ export function renderNode(node) {
 function explain({ verdict, source, consumers, findings }) {
   if (verdict === "unknown") return source === "off" ? "Accounting is off." : "Its sockets cannot be listed.";
   const grave = findings.filter(({ severity }) => severity !== "info");
-  if (verdict === "ok") return grave.length > 0 ? "But another network namespace is short of ports." : "No limit that nolinger can see is near.";
+  if (verdict === "ok") return grave.length > 0 ? "But see the findings below." : "No limit that nolinger can see is near.";
   // Only one that a finding names: a warning about a data path is no process's fault.
   const heaviest = consumers.find((c) => c.own_namespace && grave.some(({ message }) => message.includes(`consumer is ${c.name}`)));
   return heaviest ? `Its heaviest consumer is ${describe(heaviest)}.` : "The findings below say why.";
