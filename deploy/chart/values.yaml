@@ -14,7 +14,7 @@ shield:
   mode: auto
   # The kubelet's cgroup on the node, such as /system.slice/kubelet.service. By default it is found.
   cgroup: ""
-  # The source ports that probes get, as LOW-HIGH. By default 63000-63255.
+  # The source ports that probes get, as LOW-HIGH. By default 63000-63255, if those are not ephemeral.
   ports: ""
 
 probe:

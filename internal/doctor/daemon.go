@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/nolinger/nolinger/internal/shield"
+	"github.com/nolinger/nolinger/socket"
 )
 
 const (
@@ -30,8 +31,14 @@ func AskShield(ctx context.Context, address netip.AddrPort) (*shield.Status, err
 	if err != nil {
 		return nil, err
 	}
+	// The answer matters most when no ephemeral port is left.
+	dialer, err := socket.NewDialer(socket.Options{})
+	if err != nil {
+		return nil, err
+	}
+	defer dialer.Close()
 	// A bare transport takes no proxy and follows no redirect, so nothing leaves the node.
-	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	response, err := (&http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}).RoundTrip(request)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return nil, fmt.Errorf("%s did not answer in %v", address, askTimeout)
 	} else if err != nil {

@@ -2,12 +2,14 @@ package acceptance
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -107,6 +109,24 @@ func TestDoctorFindsTheDaemonHoweverItListens(t *testing.T) {
 		if !strings.Contains(screen, "Shield     off: the kubelet's probes are not shielded") {
 			t.Errorf("a listener on %s:\n%s", listen, screen)
 		}
+	}
+}
+
+func TestDoctorAsksWhileNoPortIsLeft(t *testing.T) {
+	t.Parallel()
+	where := testlab.NewNamespace(t)
+	d := runProbes(t, where, steady("web", "http://"+serve(t, where, healthy)))
+	d.client.CloseIdleConnections()
+	where.Sysctl(t, "net.ipv4.ip_local_port_range", "20000 20001")
+	where.Listen(t, ":20000")
+	where.Listen(t, ":20001")
+	if _, err := where.Dial("tcp", d.address); !errors.Is(err, syscall.EADDRNOTAVAIL) {
+		t.Fatalf("a plain connect gave %v", err)
+	}
+	doctor := launch{args: doctorArgs("--json")}.start(t, where)
+	doctor.Wait(t)
+	if got := decode[struct{ Shield struct{ Mode string } }](t, doctor.Stdout()); got.Shield.Mode != "off" {
+		t.Errorf("the daemon was not asked:\n%s", doctor.Stdout())
 	}
 }
 
