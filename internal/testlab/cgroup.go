@@ -41,7 +41,13 @@ func NewCgroup(t testing.TB) *Cgroup {
 // Child makes a cgroup below c.
 func (c *Cgroup) Child(t testing.TB) *Cgroup {
 	t.Helper()
-	path := filepath.Join(c.Path, fmt.Sprintf("nolinger-%d-%d", os.Getpid(), serial.Add(1)))
+	return c.Named(t, fmt.Sprintf("nolinger-%d-%d", os.Getpid(), serial.Add(1)))
+}
+
+// Named is [Cgroup.Child] where the name matters.
+func (c *Cgroup) Named(t testing.TB, name string) *Cgroup {
+	t.Helper()
+	path := filepath.Join(c.Path, name)
 	if err := os.Mkdir(path, 0o755); err != nil {
 		Skip(t, fmt.Sprintf("cannot make a cgroup: %v", err))
 	}

@@ -1,0 +1,115 @@
+package shield
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nolinger/nolinger/internal/ports"
+	"github.com/nolinger/nolinger/internal/testlab"
+)
+
+var block = ports.Range{Low: 63000, High: 63255}
+
+func TestMain(m *testing.M) {
+	if role := os.Getenv(standInVariable); role != "" {
+		standIn(role)
+		return
+	}
+	m.Run()
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// becomeProber moves this process into a cgroup of its own until the test ends.
+func becomeProber(t testing.TB) string {
+	t.Helper()
+	own, err := os.ReadFile("/proc/self/cgroup")
+	must(t, err)
+	_, home, _ := strings.Cut(string(own), "0::")
+	group := testlab.NewCgroup(t)
+	enter := func(directory string) {
+		must(t, os.WriteFile(filepath.Join(directory, "cgroup.procs"), []byte(strconv.Itoa(os.Getpid())), 0o600))
+	}
+	enter(group.Path)
+	t.Cleanup(func() { enter(testlab.CgroupRoot(t) + strings.TrimSpace(home)) })
+	return group.Path
+}
+
+// start runs a shield until stop is called or the test ends.
+func start(t testing.TB, mode Mode, cgroup string) (s *Shield, stop func()) {
+	t.Helper()
+	s, err := Open(Options{Mode: mode, Cgroup: cgroup, Ports: block})
+	must(t, err)
+	ctx, cancel := context.WithCancel(context.Background())
+	stopped := make(chan error, 1)
+	go func() { stopped <- s.Run(ctx) }()
+	stop = sync.OnceFunc(func() {
+		cancel()
+		must(t, <-stopped)
+	})
+	t.Cleanup(stop)
+	return s, stop
+}
+
+func podsAt(addresses ...netip.AddrPort) (list []Destination) {
+	for _, address := range addresses {
+		list = append(list, Destination{Address: address.String(), Pod: "lab/" + address.String(), PodUID: address.String(), Probes: 1})
+	}
+	return list
+}
+
+func rowOf(s *Shield, address netip.AddrPort) DestinationStatus {
+	for _, row := range s.Status().Destinations {
+		if row.Address == address.String() {
+			return row
+		}
+	}
+	return DestinationStatus{}
+}
+
+func markAsProbe(_, _ string, raw syscall.RawConn) error {
+	return raw.Control(func(fd uintptr) {
+		_ = unix.SetsockoptLinger(int(fd), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1, Linger: 1})
+	})
+}
+
+// dialProbe makes a TCP probe as the kubelet does, and returns its source port.
+func dialProbe(address netip.AddrPort, timeout time.Duration) (uint16, error) {
+	conn, err := (&net.Dialer{Control: markAsProbe, Timeout: timeout}).Dial("tcp", address.String())
+	if err != nil {
+		return 0, err
+	}
+	defer conn.Close()
+	return conn.LocalAddr().(*net.TCPAddr).AddrPort().Port(), nil
+}
+
+// serve closes each connection once its client has.
+func serve(listener net.Listener) {
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go func() {
+			defer conn.Close()
+			_, _ = io.Copy(io.Discard, conn)
+		}()
+	}
+}
