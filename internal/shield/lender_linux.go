@@ -99,14 +99,17 @@ func (l *lender) open(destinations map[netip.AddrPort]*destination, now time.Tim
 			// A client elsewhere may use the same port numbers.
 			if source := entry.Source; source.Addr() == r.routedSource() {
 				left[address] = append(left[address], source)
-				if entry.TCPState == ctnetlink.TCPEstablished && entry.Assured && len(r.entries) < d.wantedEntries() {
+				r.translated = r.translated || entry.Translated
+				if wasReserved(entry) && len(r.entries) < d.wantedEntries() {
 					r.entries[r.bitOf(source.Port())] = &reservation{source: source.Addr()}
 				}
 			}
 		}
 		delete(l.inherited, address)
 		for _, source := range left[address] {
-			l.enqueue(&wait{ring: r, bit: r.bitOf(source.Port()), source: source.Addr(), ended: now, rest: restUnacknowledged, due: now})
+			// Only a port that a connect could take was ever reserved.
+			bit := r.bitOf(source.Port())
+			l.enqueue(&wait{ring: r, bit: bit, source: source.Addr(), timestamps: r.entries[bit] != nil, ended: now, rest: restUnacknowledged, due: now})
 		}
 		for bit := range l.block.Size() {
 			if r.waiting[bit] == nil {

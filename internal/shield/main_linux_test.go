@@ -37,6 +37,11 @@ func must(t testing.TB, err error) {
 	}
 }
 
+func enter(t testing.TB, cgroup string) {
+	t.Helper()
+	must(t, os.WriteFile(filepath.Join(cgroup, "cgroup.procs"), []byte(strconv.Itoa(os.Getpid())), 0o600))
+}
+
 // becomeProber moves this process into a cgroup of its own until the test ends.
 func becomeProber(t testing.TB) string {
 	t.Helper()
@@ -44,11 +49,8 @@ func becomeProber(t testing.TB) string {
 	must(t, err)
 	_, home, _ := strings.Cut(string(own), "0::")
 	group := testlab.NewCgroup(t)
-	enter := func(directory string) {
-		must(t, os.WriteFile(filepath.Join(directory, "cgroup.procs"), []byte(strconv.Itoa(os.Getpid())), 0o600))
-	}
-	enter(group.Path)
-	t.Cleanup(func() { enter(testlab.CgroupRoot(t) + strings.TrimSpace(home)) })
+	enter(t, group.Path)
+	t.Cleanup(func() { enter(t, testlab.CgroupRoot(t)+strings.TrimSpace(home)) })
 	return group.Path
 }
 

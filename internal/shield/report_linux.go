@@ -57,6 +57,8 @@ func (s *Shield) whyNotShielded(d *destination, tableFull bool) string {
 		return "connects from the shield's ports failed where the kernel's passed, so they are used only if the kernel has none"
 	case tableFull && d.ring.silent && len(d.ring.entries) == 0:
 		return "it did not answer while the table had room, so it gets no reserved entry"
+	case tableFull && d.ring.translated && len(d.ring.entries) == 0:
+		return "the table is full, and an entry made for it would skip its NAT"
 	case tableFull && len(d.ring.entries) == 0:
 		return "the table is full, and no entry could be reserved for it"
 	}

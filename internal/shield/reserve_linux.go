@@ -27,6 +27,11 @@ type reservation struct {
 	restedAt time.Time
 }
 
+// wasReserved tells an earlier daemon's reservation from an open connection, whose entry has days to live.
+func wasReserved(entry ctnetlink.Entry) bool {
+	return entry.TCPState == ctnetlink.TCPEstablished && entry.Assured && float64(entry.SecondsLeft) <= entryLife.Seconds()
+}
+
 // wantedEntries lets all of a destination's probes overlap, and one follow a redirect.
 func (d *destination) wantedEntries() int {
 	const most = 6
@@ -52,6 +57,7 @@ func (l *lender) reserve(d *destination, w *wait, now time.Time) bool {
 			}
 		}
 		entry = &reservation{source: w.source, decided: w.ended}
+		r.translated, _ = l.table.conn.IsTranslated(r.tuple(w.source, w.bit)) // if this fails, so does Keep
 	}
 	if found, _ := l.table.conn.Keep(r.tuple(w.source, w.bit), entryLife); !found {
 		return false
@@ -113,8 +119,8 @@ func (l *lender) moveEntry(r *ring, stuck int, now time.Time) {
 	}
 	delete(r.entries, stuck)
 	old := r.tuple(entry.source, stuck)
-	if !l.table.isFull(now) {
-		l.table.forget(old)
+	if !l.table.isFull(now) || r.translated {
+		l.table.giveUp(old, now)
 		return
 	}
 	l.makeEntry(r, now, func(tuple ctnetlink.Tuple) bool {
@@ -128,7 +134,7 @@ func (l *lender) moveEntry(r *ring, stuck int, now time.Time) {
 func (l *lender) makeEntries(destinations map[netip.AddrPort]*destination, now time.Time) {
 	var lacking []*destination
 	for _, d := range destinations {
-		if r := d.ring; r != nil && len(r.entries) < d.wantedEntries() && !r.silent && !r.isBenched() {
+		if r := d.ring; r != nil && len(r.entries) < d.wantedEntries() && !r.silent && !r.translated && !r.isBenched() {
 			lacking = append(lacking, d)
 		}
 	}

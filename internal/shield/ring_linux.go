@@ -61,6 +61,8 @@ type ring struct {
 	benchedUntil time.Time
 	// silent says that the last connect got no answer though the table had room, as behind a firewall.
 	silent bool
+	// translated says that the node applies NAT to its connections, which an entry made by netlink would skip.
+	translated bool
 }
 
 func newRing(d *destination, block ports.Range) *ring {

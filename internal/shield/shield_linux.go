@@ -225,6 +225,7 @@ func (s *Shield) Apply(source string, list []Destination) {
 			s.lender.shut(gone, now)
 		}
 	})
+	s.lookAtTable(now) // the first probe may come before the next tick
 	s.lend(now)
 }
 

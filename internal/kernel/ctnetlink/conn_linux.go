@@ -125,6 +125,16 @@ func (c *Conn) Delete(tuple Tuple) (found bool, err error) {
 	return c.change("forget", tuple, unix.ENOENT, (*conntrack.Conn).Delete)
 }
 
+// IsTranslated reports whether there is an entry, with NAT of either end.
+func (c *Conn) IsTranslated(tuple Tuple) (translated bool, err error) {
+	_, err = c.change("read", tuple, unix.ENOENT, func(conn *conntrack.Conn, flow conntrack.Flow) error {
+		flow, err := conn.Get(flow)
+		translated = flow.Status&conntrack.StatusNATMask != 0
+		return err
+	})
+	return translated, err
+}
+
 // Keep makes an entry assured and established, so that a full table does not evict
 // it for as long as life, and a SYN takes it over in place. It reports whether there was one.
 func (c *Conn) Keep(tuple Tuple, life time.Duration) (found bool, err error) {

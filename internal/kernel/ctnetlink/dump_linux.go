@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 
+	"github.com/ti-mo/conntrack"
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
@@ -17,6 +18,7 @@ type Entry struct {
 	// TCPState is the kernel's enum tcp_conntrack.
 	TCPState    uint8
 	Assured     bool
+	Translated  bool // by NAT, of either end
 	SecondsLeft uint32
 }
 
@@ -33,7 +35,6 @@ func Dump(visit func(Entry)) error {
 
 // parse leaves zero what a message lacks. It does not allocate, as it runs for every entry in the table.
 func parse(message []byte) Entry {
-	const assured = 1 << 2 // IPS_ASSURED
 	if len(message) < nl.SizeofNfgenmsg {
 		return Entry{}
 	}
@@ -48,6 +49,7 @@ func parse(message []byte) Entry {
 		address, _ := netip.AddrFromSlice(nlmsg.Attribute(addresses, kind))
 		return netip.AddrPortFrom(address, uint16(number(transport, port)))
 	}
+	status := conntrack.Status(number(attributes, nl.CTA_STATUS))
 	return Entry{
 		Tuple: Tuple{
 			Protocol:    uint8(number(transport, nl.CTA_PROTO_NUM)),
@@ -55,7 +57,8 @@ func parse(message []byte) Entry {
 			Destination: endpoint(nl.CTA_IP_V4_DST, nl.CTA_IP_V6_DST, nl.CTA_PROTO_DST_PORT),
 		},
 		TCPState:    uint8(number(attributes, nl.CTA_PROTOINFO, nl.CTA_PROTOINFO_TCP, nl.CTA_PROTOINFO_TCP_STATE)),
-		Assured:     number(attributes, nl.CTA_STATUS)&assured != 0,
+		Assured:     status.Assured(),
+		Translated:  status&conntrack.StatusNATMask != 0,
 		SecondsLeft: number(attributes, nl.CTA_TIMEOUT),
 	}
 }
