@@ -26,7 +26,9 @@ typedef __u32 __wsum;
 
 #define BPF_SOCK_OPS_TCP_CONNECT_CB 3
 #define BPF_SOCK_OPS_ACTIVE_ESTABLISHED_CB 4
+#define BPF_SOCK_OPS_RTO_CB 8
 #define BPF_SOCK_OPS_STATE_CB 10
+#define BPF_SOCK_OPS_RTO_CB_FLAG (1 << 0)
 #define BPF_SOCK_OPS_STATE_CB_FLAG (1 << 2)
 
 #define AF_INET 2
@@ -124,6 +126,7 @@ struct tcp_options_received {
 };
 
 struct tcp_sock {
+	__u32 segs_in;
 	__u32 segs_out;
 	__u32 data_segs_in;
 	__u32 data_segs_out;

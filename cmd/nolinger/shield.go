@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/internal/ports"
@@ -84,18 +85,28 @@ func shieldPods(watcher *pods.Watcher, s *shield.Shield) func(context.Context) {
 		default:
 		}
 	})
+	apply := func() {
+		var all []shield.Destination
+		for _, pod := range watcher.Addressed() {
+			all = append(all, shield.DestinationsOf(pods.AddressedSpecs(pod), pod.Namespace+"/"+pod.Name, string(pod.UID))...)
+		}
+		s.Apply("pods", all)
+	}
+	// During a shortage the API server may be out of reach, and the last daemon's entries tell what is probed.
+	s.Apply("inherited", s.Inherited())
 	return func(ctx context.Context) {
+		if !cache.WaitForCacheSync(ctx.Done(), watcher.Synced) {
+			return
+		}
+		apply()
+		s.Apply("inherited", nil)
 		for {
 			select {
 			case <-changed:
+				apply()
 			case <-ctx.Done():
 				return
 			}
-			var all []shield.Destination
-			for _, pod := range watcher.Addressed() {
-				all = append(all, shield.DestinationsOf(pods.AddressedSpecs(pod), pod.Namespace+"/"+pod.Name, string(pod.UID))...)
-			}
-			s.Apply("pods", all)
 		}
 	}
 }

@@ -73,7 +73,7 @@ func ShieldBlock(ephemeral, prober Range) Range {
 func Hold(block, ephemeral Range) (release func()) {
 	var held []int
 	for port := int(max(block.Low, ephemeral.Low)); port <= int(min(block.High, ephemeral.High)) && len(held) < MaxHeld; port++ {
-		// A port that cannot be held is in use, and is passed over for the same reason.
+		// A port that is in use cannot be held.
 		if fd, err := Bind(netip.AddrPortFrom(netip.IPv4Unspecified(), uint16(port)), true); err == nil {
 			held = append(held, fd)
 		}

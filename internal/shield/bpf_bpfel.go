@@ -37,22 +37,25 @@ type bpfRecord struct {
 	Requested       uint8
 	Replied         uint8
 	Timestamps      uint8
-	Padding         [7]uint8
+	Answered        uint8
+	Overdue         uint8
+	Padding         [5]uint8
 }
 
 type bpfRing struct {
-	_           structs.HostLayout
-	Clean       [4]uint64
-	Resting     [4]uint64
-	Reserved    [4]uint64
-	Connects    uint64
-	Steered     uint64
-	Failed      uint64
-	NoPortUntil uint64
-	Generation  uint32
-	First       uint32
-	Doubted     uint32
-	Padding     uint32
+	_            structs.HostLayout
+	Clean        [4]uint64
+	Resting      [4]uint64
+	Reserved     [4]uint64
+	Connects     uint64
+	Steered      uint64
+	Failed       uint64
+	NoPortUntil  uint64
+	WaitingSince uint64
+	Generation   uint32
+	First        uint32
+	Doubted      uint32
+	KernelsTurn  uint32
 }
 
 // Names of all BPF objects in the ELF.

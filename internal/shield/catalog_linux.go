@@ -38,7 +38,7 @@ func (c *catalog) apply(source string, list []Destination, now time.Time, leavin
 	c.bySource[source] = list
 	wanted := c.merge()
 	for address, d := range c.watched {
-		if next, stays := wanted[address]; stays && next.PodUID == d.PodUID {
+		if next, stays := wanted[address]; stays && (next.PodUID == d.PodUID || d.PodUID == "") {
 			d.Destination = next
 			continue
 		}

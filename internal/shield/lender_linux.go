@@ -152,12 +152,8 @@ func (l *lender) dequeue(w *wait) {
 
 // ended takes the report of an attempt.
 func (l *lender) ended(r *ring, record *bpfRecord, attempt Attempt, now time.Time) {
-	r.judge(attempt, now)
 	if source := record.source(); source.IsValid() {
 		r.source = source
-	}
-	if attempt.Outcome != Connected && attempt.Outcome != NoPort && !attempt.TableFull {
-		l.dropEntries(r, now) // they would carry a probe past whatever stopped this one
 	}
 	if !attempt.Steered {
 		return
@@ -271,6 +267,10 @@ func (l *lender) maintain(destinations map[netip.AddrPort]*destination, now time
 	auditing := now.Sub(l.auditedAt) >= auditEvery
 	if auditing {
 		l.auditedAt = now
+		// A port that was in use could not be held before.
+		release := l.releaseBlock
+		l.releaseBlock = ports.Hold(l.block, ports.Ephemeral())
+		release()
 	}
 	for _, d := range destinations {
 		if d.ring != nil {

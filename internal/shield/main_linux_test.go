@@ -86,6 +86,11 @@ func rowOf(s *Shield, address netip.AddrPort) DestinationStatus {
 	return DestinationStatus{}
 }
 
+func awaitRecords(t *testing.T, s *Shield, address netip.AddrPort, want int) {
+	t.Helper()
+	testlab.Eventually(t, "the attempts' records", func() bool { return len(s.Attempts(address, time.Time{}, time.Now())) >= want })
+}
+
 func markAsProbe(_, _ string, raw syscall.RawConn) error {
 	return raw.Control(func(fd uintptr) {
 		_ = unix.SetsockoptLinger(int(fd), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1, Linger: 1})

@@ -31,10 +31,11 @@ struct ring {
 	__u64 steered;
 	__u64 failed;
 	__u64 no_port_until; // until then the kernel is taken to have no port for this destination
+	__u64 waiting_since; // when a steered connect began that has had no answer yet, or zero
 	__u32 generation;    // changes when the ring goes to another destination
 	__u32 first;         // where in the block bit 0 lies
 	__u32 doubted;       // a steered connect failed, so the kernel's ports get their turn
-	__u32 padding;
+	__u32 kernels_turn;  // the same for the next connect alone, reserved ports included
 };
 
 struct {
@@ -68,7 +69,9 @@ struct record {
 	__u8 requested;
 	__u8 replied;
 	__u8 timestamps;
-	__u8 padding[7];
+	__u8 answered; // by a segment, not by ICMP
+	__u8 overdue;  // its SYN went unanswered for a second, which was reported at once
+	__u8 padding[5];
 };
 
 struct {

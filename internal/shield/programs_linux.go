@@ -84,7 +84,7 @@ func (p *programs) close() error {
 
 // read waits for a record until the deadline, and reports whether one came.
 func (p *programs) read(record *bpfRecord, buffer *ringbuf.Record, deadline time.Time) (bool, error) {
-	p.records.SetDeadline(deadline)
+	p.records.SetDeadline(deadline.Add(time.Millisecond)) // the library rounds down to milliseconds, and the rest would be a busy wait
 	err := p.records.ReadInto(buffer)
 	if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, ringbuf.ErrFlushed) {
 		return false, nil
@@ -131,6 +131,9 @@ func (r *bpfRecord) outcome() Outcome {
 	}
 	return Unreachable
 }
+
+// isInterim tells the report of an overdue connect from that of its end.
+func (r *bpfRecord) isInterim() bool { return r.Closed == 0 }
 
 func (r *bpfRecord) wasReset() bool {
 	return unix.Errno(r.Error) == unix.ECONNRESET || unix.Errno(r.Error) == unix.EPIPE

@@ -54,11 +54,11 @@ func (s *Shield) whyNotShielded(d *destination, tableFull bool) string {
 	case d.ring == nil:
 		return "the node's sockets could not be listed"
 	case d.ring.isBenched():
-		return "connects from the shield's ports failed where the kernel's passed, so they are used only if the kernel has none"
-	case tableFull && d.ring.silent && len(d.ring.entries) == 0:
-		return "it did not answer while the table had room, so it gets no reserved entry"
-	case tableFull && d.ring.translated && len(d.ring.entries) == 0:
-		return "the table is full, and an entry made for it would skip its NAT"
+		return "connects from the shield's ports failed where the kernel's passed, so they are used only if the node is short"
+	case tableFull && d.ring.blocked && len(d.ring.entries) == 0:
+		return "it was not reached while the table had room, so it gets no reserved entry"
+	case tableFull && !d.ring.mayMakeEntries() && len(d.ring.entries) == 0:
+		return "the table is full, and an entry made for it would skip a NAT or rule that it needs"
 	case tableFull && len(d.ring.entries) == 0:
 		return "the table is full, and no entry could be reserved for it"
 	}

@@ -3,6 +3,7 @@ package shield
 import (
 	"cmp"
 	"maps"
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"time"
@@ -119,7 +120,7 @@ func (l *lender) moveEntry(r *ring, stuck int, now time.Time) {
 	}
 	delete(r.entries, stuck)
 	old := r.tuple(entry.source, stuck)
-	if !l.table.isFull(now) || r.translated {
+	if !l.table.isFull(now) || !r.mayMakeEntries() {
 		l.table.giveUp(old, now)
 		return
 	}
@@ -134,7 +135,7 @@ func (l *lender) moveEntry(r *ring, stuck int, now time.Time) {
 func (l *lender) makeEntries(destinations map[netip.AddrPort]*destination, now time.Time) {
 	var lacking []*destination
 	for _, d := range destinations {
-		if r := d.ring; r != nil && len(r.entries) < d.wantedEntries() && !r.silent && !r.translated && !r.isBenched() {
+		if r := d.ring; r != nil && len(r.entries) < d.wantedEntries() && r.mayMakeEntries() {
 			lacking = append(lacking, d)
 		}
 	}
@@ -163,7 +164,10 @@ func (l *lender) makeEntries(destinations map[netip.AddrPort]*destination, now t
 // makeEntry reserves a clean port, with an entry that create makes.
 func (l *lender) makeEntry(r *ring, now time.Time, create func(ctnetlink.Tuple) bool) {
 	source := r.routedSource()
-	for bit := 0; bit < l.block.Size() && source.IsValid(); bit++ {
+	// Another flow may own a tuple, so the next try begins elsewhere.
+	first := rand.IntN(l.block.Size())
+	for i := 0; i < l.block.Size() && source.IsValid(); i++ {
+		bit := (first + i) % l.block.Size()
 		if !r.clean.take(bit) {
 			continue
 		}

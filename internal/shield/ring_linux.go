@@ -5,7 +5,6 @@ import (
 	"net"
 	"net/netip"
 	"sync/atomic"
-	"time"
 
 	"github.com/nolinger/nolinger/internal/kernel/ctnetlink"
 	"github.com/nolinger/nolinger/internal/ports"
@@ -56,13 +55,7 @@ type ring struct {
 	// unreported is the ports that were lent at the last audit, and have not returned since.
 	unreported portSet
 
-	// strikes counts how often in a row the kernel's port connected after a lent one had not.
-	strikes      int
-	benchedUntil time.Time
-	// silent says that the last connect got no answer though the table had room, as behind a firewall.
-	silent bool
-	// translated says that the node applies NAT to its connections, which an entry made by netlink would skip.
-	translated bool
+	trust
 }
 
 func newRing(d *destination, block ports.Range) *ring {
@@ -97,33 +90,3 @@ func (r *ring) routedSource() netip.Addr {
 func (r *ring) isLent(bit int) bool {
 	return r.waiting[bit] == nil && !r.clean.has(bit) && !r.reserved.has(bit)
 }
-
-func (r *ring) isDoubted() bool { return atomic.LoadUint32(&r.shared.Doubted) != 0 }
-
-// judge decides from one attempt whether lent ports are trusted again. The programs
-// have stopped lending after a failure, which may have been the port's fault.
-func (r *ring) judge(attempt Attempt, now time.Time) {
-	const bench = 5 * time.Minute
-	if !attempt.TableFull && attempt.Outcome != NoPort {
-		r.silent = attempt.Outcome == Unanswered
-	}
-	switch {
-	case attempt.Outcome != Connected:
-		return
-	case attempt.Steered:
-		r.strikes, r.benchedUntil = 0, time.Time{}
-	case !r.isDoubted() || now.Before(r.benchedUntil):
-		return
-	case !r.benchedUntil.IsZero():
-		r.benchedUntil = time.Time{} // one more failure benches it again
-	default:
-		// A target that restarts gives one strike. A firewall that refuses the block gives one every time.
-		if r.strikes++; r.strikes >= 2 {
-			r.benchedUntil = now.Add(bench)
-			return
-		}
-	}
-	atomic.StoreUint32(&r.shared.Doubted, 0)
-}
-
-func (r *ring) isBenched() bool { return !r.benchedUntil.IsZero() }

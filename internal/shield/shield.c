@@ -14,6 +14,8 @@ char licence[] SEC("license") = "Dual MIT/GPL";
 
 #define ALLOW 1
 #define NO_PORT_NS (30 * 1000000000ULL)
+// An HTTP probe's connect outlives the probe by minutes, so its end would tell too late.
+#define ANSWER_NS (250 * 1000000ULL)
 // A bind fails if someone else has the port.
 #define BIND_TRIES 3
 
@@ -62,8 +64,17 @@ __noinline int choose(__u32 index, struct record *attempt)
 	if (!block_size || !ring || !attempt)
 		return 0;
 	int no_port = attempt->began < ring->no_port_until;
-	int bit = attempt->began < table_full_until ? take(ring->reserved) : -1;
+	__u64 waiting_since = ring->waiting_since;
 
+	if (waiting_since && attempt->began > waiting_since + ANSWER_NS) {
+		ring->waiting_since = 0;
+		ring->doubted = 1;
+	}
+	if (ring->kernels_turn && !no_port) {
+		ring->kernels_turn = 0;
+		return 0;
+	}
+	int bit = attempt->began < table_full_until ? take(ring->reserved) : -1;
 	attempt->reserved = bit >= 0;
 	if (bit < 0 && (no_port || !ring->doubted))
 		bit = take(ring->clean);
@@ -123,6 +134,8 @@ static __always_inline int begin(struct bpf_sock_addr *context, __u16 family, st
 		attempt->port = steer(context, family, attempt);
 	if (attempt->port)
 		__sync_fetch_and_add(&ring->steered, 1);
+	if (attempt->port && !attempt->reserved && !ring->waiting_since)
+		ring->waiting_since = attempt->began;
 	return ALLOW;
 }
 
@@ -143,16 +156,34 @@ int connect6(struct bpf_sock_addr *context)
 	return begin(context, AF_INET6, &to);
 }
 
-// The ring is told at once, since Go's dialer tries again within microseconds.
-static __always_inline void report(struct record *attempt)
+// Returns null if the attempt's destination has gone.
+static __always_inline struct ring *ring_of(struct record *attempt)
 {
 	__u32 index = attempt->ring;
 	struct ring *ring = bpf_map_lookup_elem(&rings, &index);
 
-	if (ring && ring->generation == attempt->generation && !attempt->connected) {
+	return ring && ring->generation == attempt->generation ? ring : 0;
+}
+
+// The ring is told at once, since Go's dialer tries again within microseconds.
+static __always_inline void end_waiting(struct record *attempt)
+{
+	struct ring *ring = ring_of(attempt);
+
+	if (!ring || !attempt->port || attempt->reserved || attempt->overdue)
+		return;
+	ring->waiting_since = 0;
+	if (!attempt->connected)
+		ring->doubted = 1;
+}
+
+static __always_inline void report(struct record *attempt)
+{
+	struct ring *ring = ring_of(attempt);
+
+	if (ring && !attempt->connected) {
 		__sync_fetch_and_add(&ring->failed, 1);
-		if (attempt->port && !attempt->reserved)
-			ring->doubted = 1;
+		end_waiting(attempt);
 		if (!attempt->port && attempt->no_port)
 			ring->no_port_until = attempt->began + NO_PORT_NS;
 	}
@@ -175,13 +206,15 @@ static __always_inline void note_close(struct record *attempt, struct tcp_sock *
 	attempt->retransmissions = tcp->total_retrans;
 	attempt->requested = tcp->data_segs_out > 0;
 	attempt->replied = tcp->data_segs_in > 0;
+	attempt->answered = tcp->segs_in > 0;
 }
 
 SEC("sockops")
 int watch(struct bpf_sock_ops *context)
 {
 	__u32 op = context->op;
-	if (op != BPF_SOCK_OPS_TCP_CONNECT_CB && op != BPF_SOCK_OPS_ACTIVE_ESTABLISHED_CB && op != BPF_SOCK_OPS_STATE_CB)
+	if (op != BPF_SOCK_OPS_TCP_CONNECT_CB && op != BPF_SOCK_OPS_ACTIVE_ESTABLISHED_CB && op != BPF_SOCK_OPS_STATE_CB &&
+	    op != BPF_SOCK_OPS_RTO_CB)
 		return ALLOW;
 	struct bpf_sock *socket = context->sk;
 	if (!socket)
@@ -196,11 +229,18 @@ int watch(struct bpf_sock_ops *context)
 	if (op == BPF_SOCK_OPS_TCP_CONNECT_CB) {
 		attempt->sent = 1;
 		read_source(attempt->source, &((struct sock *)tcp)->__sk_common);
-		bpf_sock_ops_cb_flags_set(context, context->bpf_sock_ops_cb_flags | BPF_SOCK_OPS_STATE_CB_FLAG);
+		bpf_sock_ops_cb_flags_set(context, context->bpf_sock_ops_cb_flags | BPF_SOCK_OPS_STATE_CB_FLAG | BPF_SOCK_OPS_RTO_CB_FLAG);
 	} else if (op == BPF_SOCK_OPS_ACTIVE_ESTABLISHED_CB) {
 		attempt->connected = bpf_ktime_get_ns();
 		// Timestamps are the only option in every header but MD5's, which the kubelet never sets.
 		attempt->timestamps = tcp->tcp_header_len > 20;
+		end_waiting(attempt);
+	} else if (op == BPF_SOCK_OPS_RTO_CB) {
+		if (attempt->connected || attempt->overdue)
+			return ALLOW;
+		end_waiting(attempt);
+		attempt->overdue = 1;
+		bpf_ringbuf_output(&records, attempt, sizeof(*attempt), 0);
 	} else {
 		__u32 from = context->args[0], to = context->args[1];
 		if (!attempt->closed && (to == TCP_FIN_WAIT1 || to == TCP_LAST_ACK || to == TCP_CLOSE))

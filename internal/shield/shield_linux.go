@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/cilium/ebpf/ringbuf"
 
 	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/kernel/ctnetlink"
 	"github.com/nolinger/nolinger/internal/ports"
 )
 
@@ -167,6 +169,13 @@ func (s *Shield) ended(record *bpfRecord, now time.Time) {
 		s.lookAtTable(now) // it may have filled since the last tick
 	}
 	attempt.TableFull = attempt.Reserved || s.watch.wasFullSince(attempt.Time)
+	// A connect that was overdue has been judged, and its end may be minutes old news.
+	if d.ring != nil && (record.isInterim() || record.Overdue == 0 || attempt.Outcome == Connected) {
+		s.lender.judge(d.ring, record, attempt, now)
+	}
+	if record.isInterim() {
+		return
+	}
 	if attempt.Steered && attempt.Outcome == Connected && (attempt.TableFull || s.arePortsGone(now)) {
 		d.throughShortage++
 	}
@@ -227,6 +236,21 @@ func (s *Shield) Apply(source string, list []Destination) {
 	})
 	s.lookAtTable(now) // the first probe may come before the next tick
 	s.lend(now)
+}
+
+// Inherited lists the destinations for which an earlier daemon has left entries.
+func (s *Shield) Inherited() (list []Destination) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.lender == nil {
+		return nil
+	}
+	for address, entries := range s.lender.inherited {
+		if reserved := slices.DeleteFunc(slices.Clone(entries), func(e ctnetlink.Entry) bool { return !wasReserved(e) }); len(reserved) > 0 {
+			list = append(list, Destination{Address: address.String(), Probes: len(reserved) - 1})
+		}
+	}
+	return list
 }
 
 // Attempts implements [History].

@@ -78,17 +78,18 @@ func TestProbesGetThroughAFullTable(t *testing.T) {
 	}
 	lab := testlab.NewPair(t)
 	at := func(i int, port uint16) netip.AddrPort { return netip.AddrPortFrom(testlab.TargetIPv4(i), port) }
-	old, old6, closed, walled, service := at(0, 80), netip.AddrPortFrom(testlab.TargetIPv6(0), 80), at(1, 81), at(2, 80), at(3, 8080)
+	old, old6, closed, service := at(0, 80), netip.AddrPortFrom(testlab.TargetIPv6(0), 80), at(1, 81), at(3, 8080)
+	walled, rejected := at(2, 80), at(4, 80)
 	lab.Prober.Sysctl(t, "net.netfilter.nf_conntrack_udp_timeout", "600")
 	lab.Prober.Nft(t, `table inet strict {
 		chain nat { type nat hook output priority -100; tcp dport 8080 dnat ip to `+old.String()+`; }
-		chain output { type filter hook output priority 0; ct state invalid drop; ct state established accept; ip daddr `+walled.Addr().String()+` drop; }
+		chain output { type filter hook output priority 0; ct state invalid drop; ct state established accept; ip daddr `+walled.Addr().String()+` drop; ip daddr `+rejected.Addr().String()+` reject; }
 		chain input { type filter hook input priority 0; iif lab0 meta l4proto tcp ct state invalid,new drop; }
 	}`)
 	go serve(lab.Target.Listen(t, ":80"))
 	group := becomeProber(t)
 	s, stop := start(t, On, group)
-	known := []netip.AddrPort{old, old6, closed, walled, service}
+	known := []netip.AddrPort{old, old6, closed, walled, rejected, service}
 	s.Apply("pods", podsAt(known...))
 	pass := func(t *testing.T, address netip.AddrPort, times int) {
 		t.Helper()
@@ -110,10 +111,12 @@ func TestProbesGetThroughAFullTable(t *testing.T) {
 			awaitReserved(t, s, address, i+1)
 		}
 	}
-	if _, err := dialProbe(walled, 100*time.Millisecond); err == nil {
-		t.Fatal("the firewall let a probe through")
+	for _, address := range []netip.AddrPort{walled, rejected} {
+		if _, err := dialProbe(address, 100*time.Millisecond); err == nil {
+			t.Fatal("the firewall let a probe through")
+		}
+		awaitRecords(t, s, address, 1)
 	}
-	testlab.Eventually(t, "that attempt's record", func() bool { return rowOf(s, walled).LastAttempt != nil })
 
 	fillTable(t)
 	refused := flood(t)
@@ -132,10 +135,15 @@ func TestProbesGetThroughAFullTable(t *testing.T) {
 		}
 	})
 	t.Run("a dead target fails, and passes once it listens", func(t *testing.T) {
-		for range 5 {
-			awaitReserved(t, s, closed, 1)
+		for i := range uint64(2) {
+			awaitReserved(t, s, closed, 2)
 			if _, err := dialProbe(closed, time.Second); !errors.Is(err, unix.ECONNREFUSED) {
 				t.Fatalf("a closed port gave %v", err)
+			}
+			// The entry has met no rule and may be at fault, so the next connect is the kernel's.
+			awaitRecords(t, s, closed, 2*int(i)+1)
+			if _, err := dialProbe(closed, 100*time.Millisecond); err == nil || rowOf(s, closed).Steered != i+1 {
+				t.Fatalf("the kernel's turn gave %v: %+v", err, rowOf(s, closed))
 			}
 		}
 		listener := lab.Target.Listen(t, ":81")
@@ -156,8 +164,10 @@ func TestProbesGetThroughAFullTable(t *testing.T) {
 		}
 	})
 	t.Run("a firewall that stopped a probe is not bypassed", func(t *testing.T) {
-		if _, err := dialProbe(walled, 200*time.Millisecond); err == nil || rowOf(s, walled).Shielded {
-			t.Errorf("%v, %+v", err, rowOf(s, walled))
+		for _, address := range []netip.AddrPort{walled, rejected} {
+			if _, err := dialProbe(address, 200*time.Millisecond); err == nil || rowOf(s, address).Shielded {
+				t.Errorf("%v, %+v", err, rowOf(s, address))
+			}
 		}
 	})
 	t.Run("pods that start, and go", func(t *testing.T) {
@@ -176,8 +186,10 @@ func TestProbesGetThroughAFullTable(t *testing.T) {
 	t.Run("a new daemon takes the entries over", func(t *testing.T) {
 		stop()
 		s, stop = start(t, On, group)
-		s.Apply("pods", podsAt(known...))
+		s.Apply("inherited", s.Inherited())
 		pass(t, old, 5)
+		s.Apply("pods", podsAt(known...))
+		s.Apply("inherited", nil)
 		pass(t, old6, 5)
 		pass(t, service, 5)
 		lab.Target.Sysctl(t, "net.ipv4.tcp_timestamps", "0")
