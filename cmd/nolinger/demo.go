@@ -32,17 +32,24 @@ type demo struct {
 
 func newDemoCommand() *cobra.Command {
 	var duration time.Duration
+	var withShield bool
 	command := &cobra.Command{
 		Use:   "demo",
 		Short: "Compare what probes leave behind, the kubelet's way and nolinger's",
 		Long: `Probe built-in targets nolinger's way and then the kubelet's, and print what the
 kernel holds after each. It needs no privilege. Each turn runs in network
-namespaces that end with it, or on loopback where those are not allowed.`,
-		Example: "  nolinger demo --duration 4s",
+namespaces that end with it, or on loopback where those are not allowed.
+
+With --shield, probe the kubelet's way with no ephemeral port left, with the shield
+and without it. That needs root, and also makes a cgroup for as long as it runs.`,
+		Example: "  nolinger demo --duration 4s\n  sudo nolinger demo --shield",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if duration < shortestDemo || duration > longestDemo {
 				return usagef("--duration must be between %gs and %gs", shortestDemo.Seconds(), longestDemo.Seconds())
+			}
+			if withShield {
+				return runShieldDemo(command, duration)
 			}
 			d, err := runDemo(command.Context(), duration, command.ErrOrStderr())
 			if err != nil {
@@ -56,6 +63,7 @@ namespaces that end with it, or on loopback where those are not allowed.`,
 		},
 	}
 	command.Flags().DurationVar(&duration, "duration", 10*time.Second, "total time to probe, half for each way")
+	command.Flags().BoolVar(&withShield, "shield", false, "show the shield instead; needs root")
 	return command
 }
 

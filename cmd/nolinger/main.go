@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nolinger/nolinger/bench"
+	"github.com/nolinger/nolinger/internal/shielddemo"
 )
 
 // exitStatus is an error that has been reported already, and only sets the exit status.
@@ -32,6 +33,7 @@ type usageError struct{ error }
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func main() {
+	shielddemo.ServeLab()
 	bench.ServeLab()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal then ends the process at once.

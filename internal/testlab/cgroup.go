@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"syscall"
 	"testing"
 
@@ -71,4 +72,25 @@ func (c *Cgroup) Place(cmd *exec.Cmd) *exec.Cmd {
 	}
 	cmd.SysProcAttr.UseCgroupFD, cmd.SysProcAttr.CgroupFD = true, int(c.dir.Fd())
 	return cmd
+}
+
+var ownCgroup = regexp.MustCompile(`(?m)^0::(.*)$`)
+
+// Join moves the process of a test that has called [Isolate] into the cgroup,
+// until the test ends. Its children start there too, unless placed elsewhere.
+func (c *Cgroup) Join(t testing.TB) {
+	t.Helper()
+	Current(t)
+	listed, err := os.ReadFile("/proc/self/cgroup")
+	home := ownCgroup.FindSubmatch(listed)
+	if home == nil {
+		t.Fatalf("no cgroup v2 in %q: %v", listed, err)
+	}
+	move := func(dir string) {
+		if err := os.WriteFile(filepath.Join(dir, "cgroup.procs"), []byte("0"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	move(c.Path)
+	t.Cleanup(func() { move(filepath.Join(CgroupRoot(t), string(home[1]))) })
 }

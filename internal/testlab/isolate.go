@@ -71,5 +71,10 @@ func childArguments(t *testing.T) []string {
 			args = append(args, "-"+name+"="+f.Value.String())
 		}
 	}
+	flag.Visit(func(f *flag.Flag) {
+		if !strings.HasPrefix(f.Name, "test.") { // The package's own.
+			args = append(args, "-"+f.Name+"="+f.Value.String())
+		}
+	})
 	return args
 }

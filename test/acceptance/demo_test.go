@@ -1,6 +1,9 @@
 package acceptance
 
 import (
+	"fmt"
+	"os"
+	"os/exec"
 	"regexp"
 	"strconv"
 	"strings"
@@ -53,4 +56,48 @@ func number(t *testing.T, text string) int {
 	n, err := strconv.Atoi(strings.ReplaceAll(text, ",", ""))
 	must(t, err)
 	return n
+}
+
+func TestShieldDemo(t *testing.T) {
+	t.Parallel()
+	testlab.NeedRoot(t)
+	// The demo makes its cgroup in this one, which cannot be removed if any is left.
+	cgroup, temporary := testlab.NewCgroup(t), t.TempDir()
+	l := launch{
+		args: []string{"demo", "--shield", "--duration", "2s"}, env: []string{"PATH=", "TMPDIR=" + temporary, "NOLINGER_SHIELD_PORTS=bad"},
+		prepare: func(cmd *exec.Cmd) { cgroup.Place(cmd) },
+	}
+	out := expectExit(t, loopback(t), exitGood, l).Stdout()
+	for label, want := range map[string][2]int{
+		"probes of healthy pods": {200, 200}, "failures": {200, 0}, "healthy pods to restart": {20, 0}, "dead pods to restart": {1, 1},
+	} {
+		if alone, shielded := demoRow(t, out, label); [2]int{alone, shielded} != want {
+			t.Errorf("want %v for %s:\n%s", want, label, out)
+		}
+	}
+	if !strings.Contains(out, `healthy pods failed with "cannot assign requested address"`) || !strings.Contains(out, `dead pod failed with "connection refused"`) {
+		t.Errorf("want the cause of each failure:\n%s", out)
+	}
+
+	l.args = []string{"demo", "--shield", "--duration", "1m"}
+	interrupted := l.start(t, loopback(t))
+	testlab.Eventually(t, "the prober to join its cgroup", func() bool {
+		members, _ := os.ReadFile(fmt.Sprintf("%s/nolinger-demo-%d/cgroup.procs", cgroup.Path, interrupted.PID()))
+		return len(members) > 0
+	})
+	interrupted.Signal(t, os.Interrupt)
+	if interrupted.Wait(t) == exitGood || interrupted.Stdout() != "" || !strings.Contains(interrupted.Stderr(), "interrupted") {
+		t.Errorf("after an interruption:\n%s%s", interrupted.Stdout(), interrupted.Stderr())
+	}
+	if left, err := os.ReadDir(temporary); err != nil || len(left) > 0 {
+		t.Errorf("files left: %v, %v", left, err)
+	}
+}
+
+func TestShieldDemoNeedsRoot(t *testing.T) {
+	t.Parallel()
+	p := expectExit(t, loopback(t), exitFailed, launch{args: []string{"demo", "--shield"}, unprivileged: true})
+	if !strings.Contains(p.Stderr(), "needs root") {
+		t.Errorf("want the cause: %s", p.Stderr())
+	}
 }

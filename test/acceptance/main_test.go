@@ -40,7 +40,10 @@ func buildAndRun(m *testing.M) error {
 			return err
 		}
 		defer os.RemoveAll(dir)
-		*binary = filepath.Join(dir, "nolinger")
+		// As a flag, it reaches the tests that run in a process of their own.
+		if err := flag.Set("binary", filepath.Join(dir, "nolinger")); err != nil {
+			return err
+		}
 		build := exec.Command("go", "build", "-buildvcs=false", "-o", *binary, "../../cmd/nolinger")
 		build.Env = append(os.Environ(), "CGO_ENABLED=0")
 		if out, err := build.CombinedOutput(); err != nil {
