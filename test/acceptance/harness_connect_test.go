@@ -17,11 +17,14 @@ type exchange int
 const (
 	// nothing is a TCP probe. The prober closes first.
 	nothing exchange = iota
-	// wholeReply is an HTTP request, read until the target closes.
+	// wholeReply is an HTTP request and its reply. The target closes first, if it does within closeWait.
 	wholeReply
 	// firstByte leaves the reply unread, so that the close is a reset.
 	firstByte
 )
+
+// closeWait is short because a prober has its verdict from the reply, and a lost reset is never sent again.
+const closeWait = 50 * time.Millisecond
 
 // connection is one connect, made with system calls: Go's dialer tries again, and so hides errors.
 type connection struct {
@@ -85,19 +88,23 @@ func (c connection) make() (result connected) {
 	return result
 }
 
-func (e exchange) over(conn io.ReadWriter) (string, error) {
+func (e exchange) over(conn *os.File) (string, error) {
 	if _, err := io.WriteString(conn, "GET / HTTP/1.0\r\n\r\n"); err != nil {
 		return "", err
 	}
-	limit := int64(4096)
+	reply := make([]byte, 1024)
 	if e == firstByte {
-		limit = 1
+		reply = reply[:1]
 	}
-	reply, err := io.ReadAll(io.LimitReader(conn, limit))
-	if len(reply) == 0 {
-		return "", cmp.Or(err, errNoReply)
+	n, err := conn.Read(reply)
+	if errors.Is(err, io.EOF) {
+		return "", errNoReply
 	}
-	return string(reply), nil // A reset may follow a reply.
+	if err == nil && e == wholeReply {
+		err = conn.SetDeadline(time.Now().Add(closeWait))
+		_, _ = io.Copy(io.Discard, conn) // A reset may follow a reply.
+	}
+	return string(reply[:n]), err
 }
 
 func awaitHandshake(fd int, deadline time.Time) error {

@@ -21,6 +21,7 @@ func TestKubernetes(t *testing.T) {
 		run  func(*testing.T, *podLab)
 	}{
 		{"chosen pods are followed", testChosenPods},
+		{"the kubelet's probes are shown", testKubeletProbesAreShown},
 		{"probes stay on their pod", testConfinement},
 		{"bad annotations", testBadAnnotations},
 		{"gates", testGates},

@@ -25,13 +25,13 @@ const (
   readinessProbe: {periodSeconds: 1, timeoutSeconds: 20, failureThreshold: 1, httpGet: {port: 80, path: /fail}}}]}}`
 )
 
-// lingeringProber marks its sockets as the kubelet does.
+// lingeringProber marks its sockets as the kubelet does. It takes an address, a port and a count.
 const lingeringProber = `
 import socket, struct, sys
-for _ in range(int(sys.argv[2])):
+for _ in range(int(sys.argv[3])):
     with socket.socket() as s:
         s.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 1))
-        s.connect((sys.argv[1], 80))
+        s.connect((sys.argv[1], int(sys.argv[2])))
 `
 
 // A reading is what one query of a panel must give: a series with this label, between these values.
@@ -63,7 +63,7 @@ func TestDashboardsAndAlertsShowAFailingAppAndAnExhaustedNode(t *testing.T) {
 	for _, p := range servers {
 		p.awaitData(t, `count(nolinger_shield_destinations{state="shielded"} == 2) == count(up)`)
 	}
-	prober := exec.Command(testlab.NeedProgram(t, "python3"), "-c", lingeringProber, testlab.TargetIPv4(1).String(), strconv.Itoa(shieldedConnects))
+	prober := exec.Command(testlab.NeedProgram(t, "python3"), "-c", lingeringProber, testlab.TargetIPv4(1).String(), "80", strconv.Itoa(shieldedConnects))
 	if p := lab.Prober.Start(t, cgroup.Place(prober)); p.Wait(t) != 0 {
 		t.Fatal(p.Stderr())
 	}
