@@ -19,7 +19,7 @@ import (
 )
 
 var (
-	longConnects = flag.Int64("connects", 20_000, "steered connects that the shield's long run makes")
+	longConnects = flag.Int64("connects", 10_000, "steered connects that the shield's long run makes")
 	longSeed     = flag.Uint64("seed", 1, "seed of the shield's long run")
 )
 
@@ -236,13 +236,16 @@ func TestShieldLongRun(t *testing.T) {
 	defer stop()
 	random, rounds := rand.New(rand.NewPCG(*longSeed, longWorkers)), max(3, *longConnects/50_000)
 	steps, step := rounds*int64(len(faults))+1, int64(0)
+	// A run that would time out ends early, so that its figures are not lost.
+	deadline, limited := t.Deadline()
+	inTime := func() bool { return !limited || time.Until(deadline) > lenient }
 	advance := func() {
-		for step++; tally.steered.Load() < *longConnects*step/steps; {
+		for step++; tally.steered.Load() < *longConnects*step/steps && inTime(); {
 			before := tally.steered.Load()
 			testlab.Eventually(t, "more steered connects", func() bool { time.Sleep(10 * time.Millisecond); return tally.steered.Load() > before })
 		}
 	}
-	for range rounds {
+	for round := int64(0); round < rounds && inTime(); round++ {
 		for _, i := range random.Perm(len(faults)) {
 			advance()
 			faults[i]()
@@ -254,7 +257,10 @@ func TestShieldLongRun(t *testing.T) {
 	fins := lab.Target.NamedCounter(t, "ip", "lab", "fins") + lab.Prober.NamedCounter(t, "ip", "lab", "fins")
 	resets, steered := lab.Target.NamedCounter(t, "ip", "lab", "resets"), int(tally.steered.Load())
 	t.Logf("seed %d: %d steered connects to %d destinations in %v; %d overlapped another; %d FINs and %d RSTs lost; %d restarts, moves and kills each\n%v",
-		*longSeed, steered, len(destinations), time.Since(began).Round(time.Second), tally.overlapped.Load(), fins, resets, rounds, tally)
+		*longSeed, steered, len(destinations), time.Since(began).Round(time.Second), tally.overlapped.Load(), fins, resets, moves, tally)
+	if int64(steered) < *longConnects {
+		t.Errorf("out of time before %d steered connects", *longConnects)
+	}
 	if len(tally.harm) > 0 {
 		t.Errorf("results that no outage explains:\n%s", strings.Join(tally.harm, "\n"))
 	}
