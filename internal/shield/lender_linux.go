@@ -20,6 +20,10 @@ const (
 	// firstLook lets a target's FIN arrive. Each further look at a tuple doubles the wait, up to lastLook.
 	firstLook, lastLook = 2 * time.Millisecond, 5 * time.Second
 	auditEvery          = 30 * time.Second
+	// leftoversPerTick paces the looks at what an earlier daemon left, which would otherwise hold up readiness and every report.
+	leftoversPerTick = 256
+	// portsPerTurn bounds how long the lock is held by a daemon that has fallen behind.
+	portsPerTurn = 256
 )
 
 // The lender decides which ports the programs may lend, and takes them back.
@@ -92,12 +96,17 @@ func (l *lender) open(destinations map[netip.AddrPort]*destination, now time.Tim
 	if err != nil {
 		return err
 	}
+	leftovers := 0
 	for address, d := range destinations {
 		r := newRing(d, l.block)
 		d.ring = r
+		var routed netip.Addr
+		if len(l.inherited[address]) > 0 {
+			routed = r.routedSource()
+		}
 		for _, entry := range l.inherited[address] {
 			// A client elsewhere may use the same port numbers.
-			if source := entry.Source; source.Addr() == r.routedSource() {
+			if source := entry.Source; source.Addr() == routed {
 				left[address] = append(left[address], source)
 				r.translated = r.translated || entry.Translated
 				if wasReserved(entry) && len(r.entries) < d.wantedEntries() {
@@ -109,7 +118,12 @@ func (l *lender) open(destinations map[netip.AddrPort]*destination, now time.Tim
 		for _, source := range left[address] {
 			// Only a port that a connect could take was ever reserved.
 			bit := r.bitOf(source.Port())
-			l.enqueue(&wait{ring: r, bit: bit, source: source.Addr(), timestamps: r.entries[bit] != nil, ended: now, rest: restUnacknowledged, due: now})
+			w := &wait{ring: r, bit: bit, source: source.Addr(), timestamps: r.entries[bit] != nil, ended: now, rest: restUnacknowledged, due: now}
+			if r.entries[bit] == nil {
+				w.due = now.Add(time.Duration(leftovers/leftoversPerTick) * tick)
+				leftovers++
+			}
+			l.enqueue(w)
 		}
 		for bit := range l.block.Size() {
 			if r.waiting[bit] == nil {
@@ -173,11 +187,11 @@ func (l *lender) ended(r *ring, record *bpfRecord, attempt Attempt, now time.Tim
 	l.enqueue(w)
 }
 
-// advance moves on the ports whose time has come, and returns when the next one's does.
+// advance moves on a turn's worth of the ports whose time has come, and returns when the next one's does.
 func (l *lender) advance(destinations map[netip.AddrPort]*destination, now time.Time) time.Time {
-	for len(l.queue) > 0 {
+	for moved := 0; len(l.queue) > 0; moved++ {
 		w := l.queue[0]
-		if w.due.After(now) {
+		if w.due.After(now) || moved == portsPerTurn {
 			return w.due
 		}
 		l.dequeue(w)

@@ -2,11 +2,13 @@ package shield
 
 import (
 	"fmt"
+	"net/netip"
 	"testing"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/nolinger/nolinger/internal/kernel/ctnetlink"
 	"github.com/nolinger/nolinger/internal/testlab"
 )
 
@@ -51,6 +53,44 @@ func TestAPortWhoseReportWasLostComesBack(t *testing.T) {
 	}
 	if s.lender.advance(s.catalog.watched, now.Add(restOpen)); !r.clean.has(7) || len(r.waiting) > 0 {
 		t.Errorf("it is not back, or others have left: %v", r.waiting)
+	}
+}
+
+func TestWhatAnEarlierDaemonLeftIsTakenUpInTurns(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	s, err := Open(Options{Mode: On, Cgroup: becomeProber(t), Ports: block}) // without Run, only this test advances it
+	must(t, err)
+	defer func() { must(t, s.stop()) }()
+	source := netip.MustParseAddr("127.0.0.1")
+	var targets []netip.AddrPort
+	for i := range uint16(4) {
+		target := netip.AddrPortFrom(source, 80+i)
+		targets = append(targets, target)
+		for port := block.Low; port <= block.High; port++ {
+			s.lender.inherited[target] = append(s.lender.inherited[target], ctnetlink.Entry{Tuple: ctnetlink.TCP(netip.AddrPortFrom(source, port), target)})
+		}
+	}
+	lookedAt := func() (ports int) {
+		for _, w := range s.lender.queue {
+			if w.resting {
+				ports++
+			}
+		}
+		return ports
+	}
+	if s.Apply("pods", podsAt(targets...)); lookedAt() != leftoversPerTick {
+		t.Errorf("Apply looked at %d ports, want %d", lookedAt(), leftoversPerTick)
+	}
+	if s.lender.advance(s.catalog.watched, s.lender.queue[0].ended); lookedAt() != leftoversPerTick {
+		t.Errorf("%d ports were looked at before the next tick", lookedAt())
+	}
+	later := time.Now().Add(time.Second)
+	for turn := 1; turn <= 3; turn++ {
+		if s.lender.advance(s.catalog.watched, later); lookedAt() != leftoversPerTick+turn*portsPerTurn {
+			t.Errorf("%d ports were looked at after turn %d", lookedAt(), turn)
+		}
 	}
 }
 
