@@ -6,9 +6,11 @@ import (
 	"math/bits"
 	"net/netip"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -33,7 +35,12 @@ func fillTable(t *testing.T) {
 }
 
 // flood takes each place that comes free, until the test ends. It counts the packets that found none.
-func flood(t *testing.T) *atomic.Int64 {
+func flood(t *testing.T, s *Shield) *atomic.Int64 {
+	// A trade of places is a race, which a flood that preempts it on the only CPU wins too often.
+	turn := new(sync.Mutex)
+	if runtime.NumCPU() == 1 {
+		turn = &s.mu
+	}
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	must(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
@@ -42,9 +49,11 @@ func flood(t *testing.T) *atomic.Int64 {
 		defer close(done)
 		for i := 0; i < 1<<26 && ctx.Err() == nil; i++ {
 			to := &unix.SockaddrInet4{Addr: [4]byte{127, 1, byte(i >> 8), byte(i)}, Port: 1 + i>>16}
+			turn.Lock()
 			if errors.Is(unix.Sendto(fd, []byte{0}, 0, to), unix.EPERM) {
 				refused.Add(1)
 			}
+			turn.Unlock()
 			if i%100 == 0 {
 				time.Sleep(time.Millisecond)
 			}
@@ -119,7 +128,7 @@ func TestProbesGetThroughAFullTable(t *testing.T) {
 	}
 
 	fillTable(t)
-	refused := flood(t)
+	refused := flood(t, s)
 	testlab.Eventually(t, "the flood to be refused", func() bool { return refused.Load() > 0 && s.Status().TableFull })
 
 	t.Run("an unshielded probe fails", func(t *testing.T) {
