@@ -4,10 +4,6 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
-	"go/ast"
-	"go/parser"
-	"go/token"
-	"go/types"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -112,67 +108,4 @@ func chartSurface(t *testing.T) []string {
 		t.Fatal(err)
 	}
 	return schema.keys("value ")
-}
-
-func goSurface(t *testing.T, packages ...string) (lines []string) {
-	for _, name := range packages {
-		for _, path := range sources(name) {
-			file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
-			if err != nil {
-				t.Fatal(err)
-			}
-			ast.FileExports(file)
-			ast.Inspect(file, func(node ast.Node) bool {
-				declared, goOn := declarations(node)
-				for _, line := range declared {
-					lines = append(lines, "go "+name+"."+line)
-				}
-				return goOn
-			})
-		}
-	}
-	return lines
-}
-
-func declarations(node ast.Node) (lines []string, goOn bool) {
-	switch n := node.(type) {
-	case *ast.FuncDecl:
-		name := n.Name.Name
-		if n.Recv != nil {
-			name = strings.TrimPrefix(types.ExprString(n.Recv.List[0].Type), "*") + "." + name
-		}
-		if ast.IsExported(name) {
-			lines = append(lines, name+" "+types.ExprString(n.Type))
-		}
-	case *ast.ValueSpec:
-		for i, name := range n.Names {
-			// A word is what JSON and metrics show, so it is promised too.
-			if i < len(n.Values) && strings.HasPrefix(types.ExprString(n.Values[i]), `"`) {
-				lines = append(lines, name.Name+" = "+types.ExprString(n.Values[i]))
-			} else {
-				lines = append(lines, name.Name)
-			}
-		}
-	case *ast.TypeSpec:
-		record, isStruct := n.Type.(*ast.StructType)
-		if !isStruct {
-			return []string{n.Name.Name + " " + types.ExprString(n.Type)}, false
-		}
-		lines = append(lines, n.Name.Name+" struct")
-		for _, field := range record.Fields.List {
-			rest := types.ExprString(field.Type)
-			if field.Tag != nil {
-				rest += " " + field.Tag.Value
-			}
-			if len(field.Names) == 0 {
-				lines = append(lines, n.Name.Name+" embeds "+rest)
-			}
-			for _, name := range field.Names {
-				lines = append(lines, n.Name.Name+"."+name.Name+" "+rest)
-			}
-		}
-	default:
-		return nil, true
-	}
-	return lines, false
 }
