@@ -79,7 +79,7 @@ linters:
           allow:
             - github.com/nolinger/nolinger/probe
             - github.com/nolinger/nolinger/socket
-            - github.com/nolinger/nolinger/internal/printable
+            - github.com/nolinger/nolinger/internal/report/printable
             - github.com/nolinger/nolinger/internal/smallfile
           deny:
             - {pkg: github.com/nolinger/nolinger/, desc: "check imports only probe, socket, printable and smallfile"}
@@ -89,7 +89,7 @@ linters:
           allow:
             - github.com/nolinger/nolinger/probe
             - github.com/nolinger/nolinger/internal/source
-            - github.com/nolinger/nolinger/internal/istio
+            - github.com/nolinger/nolinger/internal/mesh/istio
             - github.com/nolinger/nolinger/internal/smallfile
           deny:
             - {pkg: github.com/nolinger/nolinger/, desc: "a source imports only probe, istio, smallfile and other sources"}

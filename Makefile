@@ -24,7 +24,7 @@ test: provision
 	set -e; for module in $(TOOL_MODULES); do $(GO) test -C $$module $(TESTFLAGS) -count=1 ./...; done
 
 test-race: provision
-	$(GO) test -race $(TESTFLAGS) ./daemon ./socket ./internal/api ./internal/check ./internal/kube/... ./internal/source/pods
+	$(GO) test -race $(TESTFLAGS) ./daemon ./socket ./internal/report/api ./internal/check ./internal/kube/... ./internal/source/pods
 
 # The tests that depend on the kernel, on Debian's 6.1 and 6.12 under QEMU.
 test-vm:
@@ -51,7 +51,7 @@ lint: provision $(GOLANGCI_LINT)
 	$(GO) vet -tags vm,e2e ./...
 	$(GOLANGCI_LINT) run --build-tags vm,e2e ./...
 	set -e; for module in $(TOOL_MODULES); do (cd $$module && $(GO) vet ./... && "$(abspath $(GOLANGCI_LINT))" run ./...); done
-	npx --yes -p typescript@7.1.2 tsc -p internal/page
+	npx --yes -p typescript@7.1.2 tsc -p internal/report/page
 	git grep -lIzE '^#(!.*[/ ]| shellcheck shell=)(ba)?sh$$' -- ':!*.go' ':!*.md' ':!*.yaml' ':!*.txtar' | xargs -0 shellcheck
 
 generate: provision

@@ -11,7 +11,7 @@ import (
 
 	"github.com/nolinger/nolinger/bench/internal/chart"
 	"github.com/nolinger/nolinger/bench/internal/words"
-	"github.com/nolinger/nolinger/internal/printable"
+	"github.com/nolinger/nolinger/internal/report/printable"
 )
 
 const (

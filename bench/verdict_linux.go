@@ -8,7 +8,7 @@ import (
 	"github.com/nolinger/nolinger/bench/internal/load"
 	"github.com/nolinger/nolinger/bench/internal/outlook"
 	"github.com/nolinger/nolinger/bench/internal/words"
-	"github.com/nolinger/nolinger/internal/printable"
+	"github.com/nolinger/nolinger/internal/report/printable"
 	"github.com/nolinger/nolinger/probe"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nolinger/nolinger/conntrack"
-	"github.com/nolinger/nolinger/internal/doctor"
+	"github.com/nolinger/nolinger/internal/report/doctor"
 )
 
 type doctorFlags struct {

@@ -16,10 +16,10 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nolinger/nolinger/internal/api"
 	"github.com/nolinger/nolinger/internal/check"
-	"github.com/nolinger/nolinger/internal/istio"
-	"github.com/nolinger/nolinger/internal/relay"
+	"github.com/nolinger/nolinger/internal/mesh/istio"
+	"github.com/nolinger/nolinger/internal/mesh/relay"
+	"github.com/nolinger/nolinger/internal/report/api"
 	"github.com/nolinger/nolinger/socket"
 )
 

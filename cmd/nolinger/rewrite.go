@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nolinger/nolinger/internal/rewrite"
-	"github.com/nolinger/nolinger/internal/source/document"
+	"github.com/nolinger/nolinger/internal/document"
+	"github.com/nolinger/nolinger/internal/mesh/rewrite"
 	"github.com/nolinger/nolinger/internal/source/files"
 )
 

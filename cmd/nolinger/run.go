@@ -15,9 +15,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nolinger/nolinger/daemon"
-	"github.com/nolinger/nolinger/internal/api"
 	"github.com/nolinger/nolinger/internal/check"
-	"github.com/nolinger/nolinger/internal/metrics"
+	"github.com/nolinger/nolinger/internal/report/api"
+	"github.com/nolinger/nolinger/internal/report/metrics"
 	"github.com/nolinger/nolinger/internal/shield"
 	"github.com/nolinger/nolinger/internal/source/files"
 )

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nolinger/nolinger/internal/source/document"
+	"github.com/nolinger/nolinger/internal/document"
 	"github.com/nolinger/nolinger/probe"
 )
 

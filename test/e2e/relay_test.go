@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/nolinger/nolinger/internal/rewrite"
+	"github.com/nolinger/nolinger/internal/mesh/rewrite"
 )
 
 func TestRelay(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nolinger/nolinger/conntrack"
-	"github.com/nolinger/nolinger/internal/doctor"
+	"github.com/nolinger/nolinger/internal/report/doctor"
 	"github.com/nolinger/nolinger/internal/source/manifest"
 	"github.com/nolinger/nolinger/probe"
 )

@@ -14,7 +14,7 @@ import (
 
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/internal/kube/events"
-	"github.com/nolinger/nolinger/internal/printable"
+	"github.com/nolinger/nolinger/internal/report/printable"
 )
 
 const (

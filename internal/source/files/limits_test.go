@@ -8,8 +8,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/nolinger/nolinger/internal/document"
 	"github.com/nolinger/nolinger/internal/source"
-	"github.com/nolinger/nolinger/internal/source/document"
 )
 
 func expectRefusal(t *testing.T, set Set, want string) {

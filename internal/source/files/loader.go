@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nolinger/nolinger/internal/document"
 	"github.com/nolinger/nolinger/internal/source"
-	"github.com/nolinger/nolinger/internal/source/document"
 	"github.com/nolinger/nolinger/probe"
 )
 

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/nolinger/nolinger/internal/source/document"
+	"github.com/nolinger/nolinger/internal/document"
 )
 
 // writerWait is how long a named pipe may be without a writer.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/prometheus/common/model"
 
+	"github.com/nolinger/nolinger/internal/document"
 	"github.com/nolinger/nolinger/internal/source"
-	"github.com/nolinger/nolinger/internal/source/document"
 	"github.com/nolinger/nolinger/internal/source/native"
 	"github.com/nolinger/nolinger/probe"
 )

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/nolinger/nolinger/internal/source/document"
+	"github.com/nolinger/nolinger/internal/document"
 )
 
 // decodePod reads what probes need of an object's metadata and status. Any

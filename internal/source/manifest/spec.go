@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/nolinger/nolinger/internal/source/document"
+	"github.com/nolinger/nolinger/internal/document"
 	"github.com/nolinger/nolinger/probe"
 )
 

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/nolinger/nolinger/internal/document"
 	"github.com/nolinger/nolinger/internal/source"
-	"github.com/nolinger/nolinger/internal/source/document"
 	"github.com/nolinger/nolinger/probe"
 )
 

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nolinger/nolinger/internal/document"
 	"github.com/nolinger/nolinger/internal/source"
-	"github.com/nolinger/nolinger/internal/source/document"
 )
 
 // schema is the part of JSON Schema that names fields and fixed values.

@@ -1,7 +1,7 @@
 package native
 
 import (
-	"github.com/nolinger/nolinger/internal/source/document"
+	"github.com/nolinger/nolinger/internal/document"
 	"github.com/nolinger/nolinger/internal/source/manifest"
 	"github.com/nolinger/nolinger/probe"
 )

@@ -10,7 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nolinger/nolinger/internal/source/document"
+	"github.com/nolinger/nolinger/internal/document"
 	"github.com/nolinger/nolinger/internal/source/manifest"
 	"github.com/nolinger/nolinger/probe"
 )

@@ -6,7 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/nolinger/nolinger/internal/istio"
+	"github.com/nolinger/nolinger/internal/mesh/istio"
 )
 
 // tooLargeMark is the status reason of a pod whose containers and labels were not kept.

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/nolinger/nolinger/internal/check"
-	"github.com/nolinger/nolinger/internal/istio"
+	"github.com/nolinger/nolinger/internal/mesh/istio"
 	"github.com/nolinger/nolinger/probe"
 )
 

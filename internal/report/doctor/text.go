@@ -8,7 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/nolinger/nolinger/internal/printable"
+	"github.com/nolinger/nolinger/internal/report/printable"
 )
 
 const (

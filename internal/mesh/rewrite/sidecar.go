@@ -6,7 +6,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/nolinger/nolinger/internal/istio"
+	"github.com/nolinger/nolinger/internal/mesh/istio"
 )
 
 // relayTemplate has the startup and readiness probes of Istio's own sidecar.

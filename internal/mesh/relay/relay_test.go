@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/nolinger/nolinger/internal/check"
-	"github.com/nolinger/nolinger/internal/istio"
+	"github.com/nolinger/nolinger/internal/mesh/istio"
 	"github.com/nolinger/nolinger/internal/testlab"
 	"github.com/nolinger/nolinger/socket"
 )

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/nolinger/nolinger/conntrack"
-	"github.com/nolinger/nolinger/internal/printable"
+	"github.com/nolinger/nolinger/internal/report/printable"
 	"github.com/nolinger/nolinger/internal/shield"
 )
 

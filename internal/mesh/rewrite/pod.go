@@ -11,7 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/nolinger/nolinger/internal/istio"
+	"github.com/nolinger/nolinger/internal/mesh/istio"
 )
 
 // actions says where a container keeps what is rewritten, and the path that it gets.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nolinger/nolinger/internal/source/document"
+	"github.com/nolinger/nolinger/internal/document"
 )
 
 const probed = "containers: [{name: a, livenessProbe: {httpGet: {port: 80, path: null}}}]"

@@ -11,7 +11,7 @@ import (
 
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/daemon"
-	"github.com/nolinger/nolinger/internal/page"
+	"github.com/nolinger/nolinger/internal/report/page"
 	"github.com/nolinger/nolinger/internal/shield"
 )
 
