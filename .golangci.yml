@@ -53,7 +53,7 @@ linters:
       require-explanation: true
       require-specific: true
 
-    # Data moves one way: source, daemon, check, socket. Each rule lists the
+    # Data moves one way: source, daemon, attempt, socket. Each rule lists the
     # packages of ours that a folder may import; tests may import any.
     depguard:
       rules:
@@ -73,16 +73,16 @@ linters:
             - github.com/nolinger/nolinger/internal/kernel
           deny:
             - {pkg: github.com/nolinger/nolinger/, desc: "conntrack imports only bpf and kernel"}
-        check:
+        attempt:
           list-mode: lax
-          files: ["${config-path}/internal/check/**", "!$test"]
+          files: ["${config-path}/internal/attempt/**", "!$test"]
           allow:
             - github.com/nolinger/nolinger/probe
             - github.com/nolinger/nolinger/socket
             - github.com/nolinger/nolinger/internal/report/printable
             - github.com/nolinger/nolinger/internal/smallfile
           deny:
-            - {pkg: github.com/nolinger/nolinger/, desc: "check imports only probe, socket, printable and smallfile"}
+            - {pkg: github.com/nolinger/nolinger/, desc: "attempt imports only probe, socket, printable and smallfile"}
         source:
           list-mode: lax
           files: ["${config-path}/internal/source/**", "!$test"]
@@ -100,9 +100,9 @@ linters:
             - github.com/nolinger/nolinger/probe
             - github.com/nolinger/nolinger/socket
             - github.com/nolinger/nolinger/conntrack
-            - github.com/nolinger/nolinger/internal/check
+            - github.com/nolinger/nolinger/internal/attempt
           deny:
-            - {pkg: github.com/nolinger/nolinger/, desc: "daemon imports only probe, check, socket and conntrack"}
+            - {pkg: github.com/nolinger/nolinger/, desc: "daemon imports only probe, attempt, socket and conntrack"}
         internal:
           list-mode: lax
           files: ["${config-path}/internal/**", "!$test"]

@@ -24,7 +24,7 @@ test: provision
 	set -e; for module in $(TOOL_MODULES); do $(GO) test -C $$module $(TESTFLAGS) -count=1 ./...; done
 
 test-race: provision
-	$(GO) test -race $(TESTFLAGS) ./daemon ./socket ./internal/report/api ./internal/check ./internal/kube/... ./internal/source/pods
+	$(GO) test -race $(TESTFLAGS) ./daemon ./socket ./internal/report/api ./internal/attempt ./internal/kube/... ./internal/source/pods
 
 # The tests that depend on the kernel, on Debian's 6.1 and 6.12 under QEMU.
 test-vm:

@@ -5,14 +5,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/internal/attempt"
 	"github.com/nolinger/nolinger/probe"
 )
 
 // judge moves a timeout's blame to the node if there is evidence about that very
 // attempt; lost is how long the prober was held up during it. Whatever the
 // target did say, a refusal or a status, stays the target's.
-func (g *guard) judge(attempt check.Attempt, timeout, lost time.Duration) probe.Result {
+func (g *guard) judge(attempt attempt.Attempt, timeout, lost time.Duration) probe.Result {
 	if !attempt.TimedOut {
 		return attempt.Result
 	}

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/internal/attempt"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -83,7 +83,7 @@ func (c *catalog) claim(given *probe.Spec, share, allowExec bool) (*entry, error
 	if err := spec.Validate(); err != nil {
 		return nil, fmt.Errorf("probe %q: %w", spec.Name, err)
 	}
-	spec.Inactive = check.Inactive(&spec, allowExec)
+	spec.Inactive = attempt.Inactive(&spec, allowExec)
 	old := c.byName[spec.Name]
 	switch {
 	case old != nil && !old.unclaimed:

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/nolinger/nolinger/conntrack"
-	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/internal/attempt"
 	"github.com/nolinger/nolinger/probe"
 	"github.com/nolinger/nolinger/socket"
 )
@@ -48,7 +48,7 @@ type Run struct {
 type Daemon struct {
 	options Options
 	dialer  *socket.Dialer
-	checker *check.Checker
+	checker *attempt.Checker
 	node    *conntrack.Monitor
 	guard   *guard
 	shards  []*shard
@@ -80,7 +80,7 @@ func New(options Options) (*Daemon, error) {
 	if err != nil {
 		return nil, errors.Join(err, d.dialer.Close())
 	}
-	d.checker = check.New(d.dialer)
+	d.checker = attempt.New(d.dialer)
 	d.guard = newGuard(d.node, options, d.dialer.SetCaution, d.events.publish)
 	d.guard.look(time.Now())
 	for range shardCount() {
@@ -105,7 +105,7 @@ func (d *Daemon) newShard(loop *socket.Loop) *shard {
 		observe:    d.options.Observe,
 		publish:    d.events.publish,
 		wake:       func() { loop.Post(func() {}) },
-		prepare: func(spec *probe.Spec, done func(check.Attempt)) starter {
+		prepare: func(spec *probe.Spec, done func(attempt.Attempt)) starter {
 			return d.checker.Prepare(spec, loop, done)
 		},
 	}
@@ -163,14 +163,14 @@ func (d *Daemon) Check(ctx context.Context, spec probe.Spec) (probe.Result, erro
 	if err := spec.Validate(); err != nil {
 		return probe.Result{}, err
 	}
-	if why := check.Inactive(&spec, d.options.AllowExec); why != "" {
+	if why := attempt.Inactive(&spec, d.options.AllowExec); why != "" {
 		return probe.Result{}, errors.New(why)
 	}
 	results := make(chan probe.Result, 1)
 	spec.InitialDelay, spec.Group, spec.Status = 0, "", nil
 	e := newEntry(&spec)
 	e.once = results
-	e.prepared = func(k *check.Check) { k.TraceTo(ctx) }
+	e.prepared = func(k *attempt.Check) { k.TraceTo(ctx) }
 	d.shards[0].add([]*entry{e})
 	select {
 	case result := <-results:

@@ -3,7 +3,7 @@ package daemon
 import (
 	"time"
 
-	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/internal/attempt"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -18,7 +18,7 @@ type entry struct {
 	// once, if set, gets the result of the entry's only run, which is not recorded.
 	once chan<- probe.Result
 	// prepared, if set, may adjust the check before its first run.
-	prepared func(*check.Check)
+	prepared func(*attempt.Check)
 	// unclaimed belongs to the catalog: the Apply in progress has not met this spec.
 	unclaimed bool
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/nolinger/nolinger/conntrack"
-	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/internal/attempt"
 	"github.com/nolinger/nolinger/internal/testlab"
 	"github.com/nolinger/nolinger/probe"
 	"github.com/nolinger/nolinger/socket"
@@ -27,8 +27,8 @@ func (n *fakeNode) Counters() conntrack.Counters {
 	return conntrack.Counters{Entries: &n.entries, Max: new(uint64(1000)), Drops: &n.drops, AllocationFailures: &n.allocationFailures}
 }
 
-func fault(reason probe.Reason) check.Attempt {
-	return check.Attempt{
+func fault(reason probe.Reason) attempt.Attempt {
+	return attempt.Attempt{
 		Result:   probe.Result{Outcome: probe.Failure, Reason: reason, Blame: probe.BlameTarget, Duration: time.Second},
 		TimedOut: reason == probe.ReasonConnectTimeout || reason == probe.ReasonResponseTimeout,
 	}
@@ -89,7 +89,7 @@ func TestBlameNeedsAllItsEvidence(t *testing.T) {
 
 func TestOnlyTheRunThatAPauseHitIsExcused(t *testing.T) {
 	s := simulate(t, every("hung", 10*time.Second))
-	s.answer = func(string) (check.Attempt, time.Duration) { return fault(probe.ReasonResponseTimeout), time.Second }
+	s.answer = func(string) (attempt.Attempt, time.Duration) { return fault(probe.ReasonResponseTimeout), time.Second }
 	s.runUntil(100 * ms)
 	s.now = s.now.Add(800 * ms) // nothing turns meanwhile
 	s.runUntil(2 * time.Second)
@@ -105,9 +105,9 @@ func TestOneCauseIsOneIncident(t *testing.T) {
 		specs = append(specs, every(fmt.Sprint(i), time.Second))
 	}
 	s := simulate(t, specs...)
-	starved := func(name string) (check.Attempt, time.Duration) {
+	starved := func(name string) (attempt.Attempt, time.Duration) {
 		reason := []probe.Reason{probe.ReasonNoBuffers, probe.ReasonFDLimit}[len(s.starts[name])%2]
-		return check.Attempt{Result: probe.Result{Outcome: probe.Unknown, Reason: reason, Blame: probe.BlameNode}}, 0
+		return attempt.Attempt{Result: probe.Result{Outcome: probe.Unknown, Reason: reason, Blame: probe.BlameNode}}, 0
 	}
 	s.answer = starved
 	s.runUntil(100 * time.Second)

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/internal/attempt"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -20,11 +20,11 @@ func container(status probe.ContainerStatus, kinds ...probe.Kind) (specs []probe
 }
 
 func TestRunWithNoVerdictIsTriedThreeTimes(t *testing.T) {
-	broken := check.Attempt{Result: probe.Result{Outcome: probe.Unknown, Reason: probe.ReasonBrokenBody, Blame: probe.BlameTarget}}
-	noPort := check.Attempt{Result: probe.Result{Outcome: probe.Unknown, Reason: probe.ReasonPortExhaustion, Blame: probe.BlameNode}}
-	script := []check.Attempt{broken, broken, broken, broken, gives(probe.Success), gives(probe.Failure), noPort}
+	broken := attempt.Attempt{Result: probe.Result{Outcome: probe.Unknown, Reason: probe.ReasonBrokenBody, Blame: probe.BlameTarget}}
+	noPort := attempt.Attempt{Result: probe.Result{Outcome: probe.Unknown, Reason: probe.ReasonPortExhaustion, Blame: probe.BlameNode}}
+	script := []attempt.Attempt{broken, broken, broken, broken, gives(probe.Success), gives(probe.Failure), noPort}
 	s := simulate(t, every("web", time.Second))
-	s.answer = func(name string) (check.Attempt, time.Duration) { return script[len(s.starts[name])-1], 10 * ms }
+	s.answer = func(name string) (attempt.Attempt, time.Duration) { return script[len(s.starts[name])-1], 10 * ms }
 	s.runUntil(time.Second)
 	same(t, "the first run took", s.status("web").Last.Duration, "30ms")
 	s.runUntil(4 * time.Second)
@@ -58,7 +58,7 @@ func TestNewContainerStartsOver(t *testing.T) {
 
 func TestOldContainersResultIsNotTheNewOnes(t *testing.T) {
 	s := simulate(t, container(probe.ContainerStatus{ID: "a", Running: true, Started: true}, probe.Readiness)...)
-	s.answer = func(string) (check.Attempt, time.Duration) { return gives(probe.Success), 500 * ms }
+	s.answer = func(string) (attempt.Attempt, time.Duration) { return gives(probe.Success), 500 * ms }
 	s.runUntil(100 * ms)
 	s.apply(t, container(probe.ContainerStatus{ID: "b", Running: true, Started: true}, probe.Readiness)...)
 	s.runUntil(2 * time.Second)
@@ -75,7 +75,7 @@ func TestStatusThatSaysStartedAsksReadinessAtOnce(t *testing.T) {
 
 func TestRemovalLeavesNothing(t *testing.T) {
 	s := simulate(t, container(probe.ContainerStatus{ID: "a", Running: true}, probe.Startup, probe.Liveness)...)
-	s.answer = func(string) (check.Attempt, time.Duration) { return gives(probe.Success), 500 * ms }
+	s.answer = func(string) (attempt.Attempt, time.Duration) { return gives(probe.Success), 500 * ms }
 	s.runUntil(100 * ms)
 	s.apply(t)
 	s.runUntil(5 * time.Second)

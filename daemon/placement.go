@@ -7,7 +7,7 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/internal/attempt"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -43,7 +43,7 @@ func (d *Daemon) admit(old []*entry, specs []probe.Spec) error {
 		total -= e.rate()
 	}
 	for i := range specs {
-		if spec := specs[i].WithDefaults(); spec.Period >= probe.MinPeriod && check.Inactive(&spec, d.options.AllowExec) == "" {
+		if spec := specs[i].WithDefaults(); spec.Period >= probe.MinPeriod && attempt.Inactive(&spec, d.options.AllowExec) == "" {
 			total += 1 / spec.Period.Seconds()
 		}
 	}

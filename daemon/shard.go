@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/internal/attempt"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -16,7 +16,7 @@ const maxAttempts = 3
 type shard struct {
 	maxUnknown time.Duration
 	clock      func() time.Time
-	prepare    func(spec *probe.Spec, done func(check.Attempt)) starter
+	prepare    func(spec *probe.Spec, done func(attempt.Attempt)) starter
 	guard      *guard
 	observe    func(Run)
 	publish    func(Event)
@@ -36,8 +36,8 @@ func (s *shard) add(entries []*entry) {
 	counts := make(map[time.Duration]int)
 	for _, e := range entries {
 		if e.shard = s; e.spec.Inactive == "" {
-			e.check = s.prepare(e.spec, func(attempt check.Attempt) { s.complete(e, attempt) })
-			if k, ok := e.check.(*check.Check); ok && e.prepared != nil {
+			e.check = s.prepare(e.spec, func(made attempt.Attempt) { s.complete(e, made) })
+			if k, ok := e.check.(*attempt.Check); ok && e.prepared != nil {
 				e.prepared(k)
 			}
 			counts[e.spec.Period]++
@@ -102,7 +102,7 @@ func (s *shard) takeDue(now time.Time) (due *entry, next time.Time) {
 }
 
 // complete records a run and schedules the next.
-func (s *shard) complete(e *entry, attempt check.Attempt) {
+func (s *shard) complete(e *entry, attempt attempt.Attempt) {
 	select {
 	case <-s.stopping:
 		return // our own shutdown cut it short

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/internal/attempt"
 	"github.com/nolinger/nolinger/probe"
 	"github.com/nolinger/nolinger/socket"
 )
@@ -21,7 +21,7 @@ type simulation struct {
 	node       fakeNode
 	began, now time.Time
 	// answer scripts the targets: what a probe's next run gives, and how long it takes.
-	answer  func(name string) (check.Attempt, time.Duration)
+	answer  func(name string) (attempt.Attempt, time.Duration)
 	starts  map[string][]time.Duration
 	pending []pendingRun
 	events  []string
@@ -36,8 +36,8 @@ type startFunc func()
 
 func (f startFunc) Start() { f() }
 
-func gives(outcome probe.Outcome) check.Attempt {
-	return check.Attempt{Result: probe.Result{Outcome: outcome}}
+func gives(outcome probe.Outcome) attempt.Attempt {
+	return attempt.Attempt{Result: probe.Result{Outcome: outcome}}
 }
 
 func simulate(t *testing.T, specs ...probe.Spec) *simulation {
@@ -52,7 +52,7 @@ func simulate(t *testing.T, specs ...probe.Spec) *simulation {
 		publish: func(e Event) {
 			s.events = append(s.events, fmt.Sprint(e.Spec.Name, " ", e.State, " at ", s.now.Sub(began)))
 		},
-		prepare: func(spec *probe.Spec, done func(check.Attempt)) starter {
+		prepare: func(spec *probe.Spec, done func(attempt.Attempt)) starter {
 			return startFunc(func() {
 				s.starts[spec.Name] = append(s.starts[spec.Name], s.now.Sub(began))
 				attempt, takes := s.answer(spec.Name)
@@ -67,7 +67,7 @@ func simulate(t *testing.T, specs ...probe.Spec) *simulation {
 }
 
 func (s *simulation) always(outcome probe.Outcome) {
-	s.answer = func(string) (check.Attempt, time.Duration) { return gives(outcome), 0 }
+	s.answer = func(string) (attempt.Attempt, time.Duration) { return gives(outcome), 0 }
 }
 
 func (s *simulation) apply(t *testing.T, specs ...probe.Spec) {
@@ -122,7 +122,7 @@ func same[T any](t *testing.T, what string, got T, want string) {
 
 func TestRateIsFixedDownToAMillisecond(t *testing.T) {
 	s := simulate(t, every("fast", ms))
-	s.answer = func(string) (check.Attempt, time.Duration) { return gives(probe.Success), ms / 3 }
+	s.answer = func(string) (attempt.Attempt, time.Duration) { return gives(probe.Success), ms / 3 }
 	s.runUntil(time.Second)
 	same(t, "counts", s.status("fast").Counts, "{1000 0 0 0}")
 }
@@ -145,7 +145,7 @@ func TestStartsAreSpreadOverThePeriod(t *testing.T) {
 
 func TestSlowRunsNeverOverlapOrDelayOthers(t *testing.T) {
 	s := simulate(t, every("slow", 100*ms), every("quick", 200*ms))
-	s.answer = func(name string) (check.Attempt, time.Duration) {
+	s.answer = func(name string) (attempt.Attempt, time.Duration) {
 		if name == "slow" && len(s.starts[name]) == 1 {
 			return gives(probe.Failure), 350 * ms
 		}
@@ -197,7 +197,7 @@ func TestStartupThatCannotRunOrIsRemovedGatesNothing(t *testing.T) {
 
 func TestApplyKeepsWhatDidNotChange(t *testing.T) {
 	s := simulate(t, every("kept", 100*ms), every("changed", 200*ms), every("gone", 300*ms))
-	s.answer = func(string) (check.Attempt, time.Duration) { return gives(probe.Success), 60 * ms }
+	s.answer = func(string) (attempt.Attempt, time.Duration) { return gives(probe.Success), 60 * ms }
 	s.runUntil(350 * ms)
 	s.apply(t, every("changed", 400*ms), every("kept", 100*ms))
 	s.runUntil(800 * ms)

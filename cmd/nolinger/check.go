@@ -13,7 +13,7 @@ import (
 
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/daemon"
-	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/internal/attempt"
 	"github.com/nolinger/nolinger/internal/source/native"
 	"github.com/nolinger/nolinger/probe"
 )
@@ -128,7 +128,7 @@ func (f *checkFlags) checkURL(command *cobra.Command, url string) error {
 func (f *checkFlags) try(command *cobra.Command, d *daemon.Daemon, spec probe.Spec, giveUp time.Time) (probe.Result, error) {
 	ctx := command.Context()
 	if f.verbose {
-		ctx = check.WithTrace(ctx, command.ErrOrStderr())
+		ctx = attempt.WithTrace(ctx, command.ErrOrStderr())
 	}
 	for told := ""; ; {
 		result, err := d.Check(ctx, spec)

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nolinger/nolinger/daemon"
-	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/internal/attempt"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -33,7 +33,7 @@ func (f *checkFlags) checkFiles(command *cobra.Command) error {
 		if err := f.override(command, spec); err != nil {
 			return usagef("probe %q: %w", spec.Name, err)
 		}
-		checked[i].listedProbe = listProbe(spec, check.Inactive(spec, f.daemon.AllowExec))
+		checked[i].listedProbe = listProbe(spec, attempt.Inactive(spec, f.daemon.AllowExec))
 	}
 	err = withDaemon(command.Context(), f.daemon, func(d *daemon.Daemon) error {
 		var checks errgroup.Group

@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/internal/attempt"
 	"github.com/nolinger/nolinger/internal/mesh/istio"
 	"github.com/nolinger/nolinger/internal/mesh/relay"
 	"github.com/nolinger/nolinger/internal/report/api"
@@ -113,7 +113,7 @@ func (f *relayFlags) run(command *cobra.Command) error {
 		return err
 	}
 	defer dialer.Close()
-	checker := check.New(dialer)
+	checker := attempt.New(dialer)
 	defer checker.Close()
 	parts, ctx := errgroup.WithContext(command.Context())
 	ready := &relay.Readiness{Checker: checker, EnvoyAdmin: envoyAdmin, BootstrapFile: os.Getenv("GRPC_XDS_BOOTSTRAP"), Stopping: ctx.Done(), Logger: logger}

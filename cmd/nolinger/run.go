@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nolinger/nolinger/daemon"
-	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/internal/attempt"
 	"github.com/nolinger/nolinger/internal/report/api"
 	"github.com/nolinger/nolinger/internal/report/metrics"
 	"github.com/nolinger/nolinger/internal/shield"
@@ -126,7 +126,7 @@ func (f *runFlags) run(command *cobra.Command) error {
 		parts.Go(func() error { return files.Watch(ctx, f.files.paths, f.files.options(command), reload, loader.apply) })
 	}
 	if os.Getpid() == 1 {
-		go check.ReapOrphans(ctx)
+		go attempt.ReapOrphans(ctx)
 	}
 	err = parts.Wait()
 	logger.Info("stopped")

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/internal/attempt"
 	"github.com/nolinger/nolinger/internal/source/files"
 	"github.com/nolinger/nolinger/probe"
 )
@@ -73,7 +73,7 @@ func newListing(set files.Set) listing {
 	l := listing{Probes: make([]listedProbe, len(set.Probes)), Problems: set.Problems}
 	for i := range set.Probes {
 		spec := &set.Probes[i]
-		l.Probes[i] = listProbe(spec, check.Inactive(spec, false))
+		l.Probes[i] = listProbe(spec, attempt.Inactive(spec, false))
 	}
 	return l
 }

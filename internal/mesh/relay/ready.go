@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/internal/attempt"
 	"github.com/nolinger/nolinger/internal/smallfile"
 )
 
@@ -24,7 +24,7 @@ const (
 
 // Readiness answers /healthz/ready: 200 once Envoy and gRPC's bootstrap are in order, else 503.
 type Readiness struct {
-	Checker *check.Checker
+	Checker *attempt.Checker
 	// EnvoyAdmin is the address of Envoy's admin port; empty if there is no Envoy.
 	EnvoyAdmin string
 	// BootstrapFile is gRPC's xDS bootstrap; empty if there is none.

@@ -16,14 +16,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/internal/attempt"
 	"github.com/nolinger/nolinger/internal/mesh/istio"
 	"github.com/nolinger/nolinger/probe"
 )
 
 // Options configure a relay.
 type Options struct {
-	Checker *check.Checker
+	Checker *attempt.Checker
 	Probers map[string]istio.Prober
 	// Application is the host that every probe goes to.
 	Application string

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nolinger/nolinger/internal/check"
+	"github.com/nolinger/nolinger/internal/attempt"
 	"github.com/nolinger/nolinger/internal/mesh/istio"
 	"github.com/nolinger/nolinger/internal/testlab"
 	"github.com/nolinger/nolinger/socket"
@@ -29,7 +29,7 @@ func TestCallersThatHangUpCannotPileUpProbes(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer dialer.Close()
-	checker := check.New(dialer)
+	checker := attempt.New(dialer)
 	defer checker.Close()
 	port := istio.Port(application.Listener.Addr().(*net.TCPAddr).Port)
 	relay := New(Options{

@@ -1,4 +1,4 @@
-package check
+package attempt
 
 import (
 	"context"

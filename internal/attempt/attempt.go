@@ -1,7 +1,7 @@
-// Package check turns a spec into a result, with the verdict that the kubelet
+// Package attempt turns a spec into a result, with the verdict that the kubelet
 // would give. Plain TCP and HTTP run on a socket loop; whatever needs a library
 // runs on a goroutine, over the same ports.
-package check
+package attempt
 
 import (
 	"context"
