@@ -10,7 +10,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/nolinger/nolinger/bench/internal/chart"
-	"github.com/nolinger/nolinger/bench/internal/words"
+	"github.com/nolinger/nolinger/internal/report/format"
 	"github.com/nolinger/nolinger/internal/report/printable"
 )
 
@@ -79,7 +79,7 @@ func (r Report) heading() string {
 		return "No runs"
 	}
 	first := r.Runs[0]
-	pace := words.Count(uint64(first.OfferedRate)) + " probes a second"
+	pace := format.Count(uint64(first.OfferedRate)) + " probes a second"
 	if r.MaxRate != nil {
 		pace = "searching for the highest rate of " + first.Engine
 	} else if first.OfferedRate == 0 {
@@ -95,7 +95,7 @@ func (r Report) conclusion() string {
 	case *r.MaxRate == 0:
 		return "No rate held."
 	}
-	return "The highest rate that held is " + words.Count(uint64(*r.MaxRate)) + " probes a second."
+	return "The highest rate that held is " + format.Count(uint64(*r.MaxRate)) + " probes a second."
 }
 
 // explained leaves out the steps of a search but its best and its last failure.
@@ -120,8 +120,8 @@ func (r Report) table() [][]string {
 		rows := [][]string{{"offered", "rate", "not passed", "skipped", "CPU per probe", "latency p99", "conntrack entries", "verdict"}}
 		for _, run := range r.Runs {
 			rows = append(rows, []string{
-				run.Name, rounded(run.Rate), words.Count(run.Failures + run.Unknown), words.Count(run.Skipped),
-				words.Seconds(run.CPUMicrosecondsPerProbe / 1e6), words.Seconds(run.Latency.P99), words.Figure(run.Peak.ConntrackEntries), run.Verdict,
+				run.Name, rounded(run.Rate), format.Count(run.Failures + run.Unknown), format.Count(run.Skipped),
+				format.Seconds(run.CPUMicrosecondsPerProbe / 1e6), format.Seconds(run.Latency.P99), format.Figure(run.Peak.ConntrackEntries), run.Verdict,
 			})
 		}
 		return rows
@@ -135,26 +135,26 @@ func (r Report) table() [][]string {
 		rows = append(rows, cells)
 	}
 	row("", func(r Result) string { return r.Name })
-	row("probes", func(r Result) string { return words.Count(r.Probes) })
-	row("failures", func(r Result) string { return words.Count(r.Failures) })
-	row("unknown", func(r Result) string { return words.Count(r.Unknown) })
-	row("skipped", func(r Result) string { return words.Count(r.Skipped) })
+	row("probes", func(r Result) string { return format.Count(r.Probes) })
+	row("failures", func(r Result) string { return format.Count(r.Failures) })
+	row("unknown", func(r Result) string { return format.Count(r.Unknown) })
+	row("skipped", func(r Result) string { return format.Count(r.Skipped) })
 	row("probes a second", func(r Result) string { return rounded(r.Rate) })
-	row("CPU per probe", func(r Result) string { return words.Seconds(r.CPUMicrosecondsPerProbe / 1e6) })
+	row("CPU per probe", func(r Result) string { return format.Seconds(r.CPUMicrosecondsPerProbe / 1e6) })
 	row("kernel's share of CPU", func(r Result) string { return rounded(100*r.KernelShare) + "%" })
-	row("latency p50", func(r Result) string { return words.Seconds(r.Latency.P50) })
-	row("latency p99", func(r Result) string { return words.Seconds(r.Latency.P99) })
-	row("latency p99.9", func(r Result) string { return words.Seconds(r.Latency.P999) })
-	row("peak ports", func(r Result) string { return words.Figure(r.Peak.Ports) })
-	row("peak TIME_WAIT, prober", func(r Result) string { return words.Figure(r.Peak.TimeWait) })
+	row("latency p50", func(r Result) string { return format.Seconds(r.Latency.P50) })
+	row("latency p99", func(r Result) string { return format.Seconds(r.Latency.P99) })
+	row("latency p99.9", func(r Result) string { return format.Seconds(r.Latency.P999) })
+	row("peak ports", func(r Result) string { return format.Figure(r.Peak.Ports) })
+	row("peak TIME_WAIT, prober", func(r Result) string { return format.Figure(r.Peak.TimeWait) })
 	if len(r.Runs) > 0 && r.Runs[0].Lab != "" {
-		row("peak TIME_WAIT, targets", func(r Result) string { return words.Figure(r.Peak.TargetTimeWait) })
+		row("peak TIME_WAIT, targets", func(r Result) string { return format.Figure(r.Peak.TargetTimeWait) })
 	}
-	row("peak conntrack entries", func(r Result) string { return words.Figure(r.Peak.ConntrackEntries) })
+	row("peak conntrack entries", func(r Result) string { return format.Figure(r.Peak.ConntrackEntries) })
 	return rows
 }
 
-func rounded(value float64) string { return words.Count(uint64(math.Round(value))) }
+func rounded(value float64) string { return format.Count(uint64(math.Round(value))) }
 
 func charts(runs []Result) []chart.Chart {
 	plot := func(title string, counts bool, value func(Sample) (float64, bool)) chart.Chart {

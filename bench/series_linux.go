@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/nolinger/nolinger/bench/internal/words"
+	"github.com/nolinger/nolinger/internal/report/format"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -51,7 +51,7 @@ func FindMax(ctx context.Context, options Options) (Report, error) {
 	}
 	report := Report{MaxRate: new(0)}
 	for failed := 0; options.Rate > 0; options.Rate = nextRate(*report.MaxRate, failed) {
-		if more, err := report.extend(ctx, options, words.Count(uint64(options.Rate))+"/s"); !more {
+		if more, err := report.extend(ctx, options, format.Count(uint64(options.Rate))+"/s"); !more {
 			return report, err
 		}
 		if report.Runs[len(report.Runs)-1].Passed() {

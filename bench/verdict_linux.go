@@ -7,7 +7,7 @@ import (
 
 	"github.com/nolinger/nolinger/bench/internal/load"
 	"github.com/nolinger/nolinger/bench/internal/outlook"
-	"github.com/nolinger/nolinger/bench/internal/words"
+	"github.com/nolinger/nolinger/internal/report/format"
 	"github.com/nolinger/nolinger/internal/report/printable"
 	"github.com/nolinger/nolinger/probe"
 )
@@ -48,19 +48,19 @@ func (t *trial) judge(totals load.Totals, danger string) {
 	r.Verdict = pass
 	switch r.Stopped {
 	case interrupted:
-		t.find(false, "Interrupted after %s; the figures cover that time.", words.Seconds(r.Seconds))
+		t.find(false, "Interrupted after %s; the figures cover that time.", format.Seconds(r.Seconds))
 	case guarded:
-		t.find(true, "Stopped after %s, as 80%% of %s were about to be in use.", words.Seconds(r.Seconds), danger)
+		t.find(true, "Stopped after %s, as 80%% of %s were about to be in use.", format.Seconds(r.Seconds), danger)
 	}
 	if bad := r.Failures + r.Unknown; r.Probes == 0 {
 		t.find(true, "No probe finished.")
 	} else if bad > 0 {
-		t.find(true, "%s of %s probes did not pass. The first: %s", words.Count(bad), words.Count(r.Probes), printable.Line(totals.Complaint, 256))
+		t.find(true, "%s of %s probes did not pass. The first: %s", format.Count(bad), format.Count(r.Probes), printable.Line(totals.Complaint, 256))
 	}
 	if r.Skipped > 0 {
-		t.find(true, "The rate did not hold: %s probes were skipped.", words.Count(r.Skipped))
+		t.find(true, "The rate did not hold: %s probes were skipped.", format.Count(r.Skipped))
 	} else if totals.MedianLag > longestMedianLag {
-		t.find(true, "The rate did not hold: half of the probes began over %s late.", words.Seconds(totals.MedianLag.Seconds()))
+		t.find(true, "The rate did not hold: half of the probes began over %s late.", format.Seconds(totals.MedianLag.Seconds()))
 	} else if r.Stopped == "" && r.Rate < leastShareOfRate*float64(t.Rate) {
 		t.find(true, "The rate did not hold: only %s probes a second were made.", rounded(r.Rate))
 	}
@@ -93,13 +93,13 @@ func (t *trial) forecast(resource *outlook.Resource, name string) {
 	level, runsOut := resource.Forecast(r.Rate)
 	switch {
 	case runsOut != nil:
-		t.find(true, "%s run out after %s at this rate: the limit is %s.", name, words.Seconds(*runsOut), words.Count(resource.Limit))
+		t.find(true, "%s run out after %s at this rate: the limit is %s.", name, format.Seconds(*runsOut), format.Count(resource.Limit))
 		if r.SecondsToExhaustion == nil || *runsOut < *r.SecondsToExhaustion {
 			r.SecondsToExhaustion = runsOut
 		}
 	case resource.Limit == 0:
-		t.find(false, "%s have no limit, and level off near %s.", name, words.Count(level))
+		t.find(false, "%s have no limit, and level off near %s.", name, format.Count(level))
 	default:
-		t.find(false, "%s never run out at this rate: they level off near %s of %s.", name, words.Count(level), words.Count(resource.Limit))
+		t.find(false, "%s never run out at this rate: they level off near %s of %s.", name, format.Count(level), format.Count(resource.Limit))
 	}
 }

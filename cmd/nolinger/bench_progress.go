@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nolinger/nolinger/bench"
+	"github.com/nolinger/nolinger/internal/report/format"
 )
 
 // benchProgress redraws one line on a terminal. Elsewhere it writes about five lines a run.
@@ -33,7 +34,7 @@ func newBenchProgress(out io.Writer, duration time.Duration) *benchProgress {
 
 func (p *benchProgress) show(run string, s bench.Sample) {
 	line := fmt.Sprintf("%s %.1fs/%s: %s/s, ports %s, TIME_WAIT %s, conntrack %s", run, s.Seconds, p.duration,
-		grouped(uint64(s.Rate)), kernelFigure(s.Ports), kernelFigure(s.TimeWait), kernelFigure(s.ConntrackEntries))
+		format.Count(uint64(s.Rate)), format.Figure(s.Ports), format.Figure(s.TimeWait), format.Figure(s.ConntrackEntries))
 	if p.columns > 0 {
 		p.clear()
 		// A line that wraps cannot be redrawn.

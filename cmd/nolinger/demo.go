@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/nolinger/nolinger/bench"
+	"github.com/nolinger/nolinger/internal/report/format"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -101,15 +101,15 @@ func (d demo) print(out io.Writer) {
 	}
 	fmt.Fprintf(out, "%d targets, TCP and HTTP, every %s for %s\n\n", d.targets, demoPeriod, d.duration)
 	fmt.Fprintf(out, layout, "", "kubelet's way", "nolinger")
-	row("probes", func(r bench.Result) string { return grouped(r.Probes) })
-	row("failures", func(r bench.Result) string { return grouped(r.Failures) })
+	row("probes", func(r bench.Result) string { return format.Count(r.Probes) })
+	row("failures", func(r bench.Result) string { return format.Count(r.Failures) })
 	if d.kubelet.Unknown+d.nolinger.Unknown > 0 {
-		row("no verdict", func(r bench.Result) string { return grouped(r.Unknown) })
+		row("no verdict", func(r bench.Result) string { return format.Count(r.Unknown) })
 	}
-	row("ports held", func(r bench.Result) string { return kernelFigure(r.Peak.Ports) })
-	row("TIME_WAIT, prober", func(r bench.Result) string { return kernelFigure(r.Peak.TimeWait) })
-	row("TIME_WAIT, targets", func(r bench.Result) string { return kernelFigure(r.Peak.TargetTimeWait) })
-	row("conntrack entries", func(r bench.Result) string { return kernelFigure(labEntries(r)) })
+	row("ports held", func(r bench.Result) string { return format.Figure(r.Peak.Ports) })
+	row("TIME_WAIT, prober", func(r bench.Result) string { return format.Figure(r.Peak.TimeWait) })
+	row("TIME_WAIT, targets", func(r bench.Result) string { return format.Figure(r.Peak.TargetTimeWait) })
+	row("conntrack entries", func(r bench.Result) string { return format.Figure(labEntries(r)) })
 	row("CPU per probe", func(r bench.Result) string {
 		if r.Probes == 0 {
 			return unavailableFigure
@@ -136,30 +136,15 @@ func (d demo) meaning() string {
 	case labEntries(k) != nil && labEntries(n) != nil:
 		outlook := "would level off below this machine's limits"
 		if k.SecondsToExhaustion != nil {
-			outlook = fmt.Sprintf("fills conntrack (%s entries) in %.0f s", grouped(k.ConntrackMax), *k.SecondsToExhaustion)
+			outlook = fmt.Sprintf("fills conntrack (%s entries) in %.0f s", format.Count(k.ConntrackMax), *k.SecondsToExhaustion)
 		}
 		return fmt.Sprintf("At this rate the kubelet's way %s.\nnolinger reuses its ports, and holds %.1f entries per target.",
 			outlook, float64(*labEntries(n))/float64(d.targets))
 	case k.Peak.TimeWait != nil && n.Peak.TimeWait != nil:
 		return fmt.Sprintf("The kubelet's way left %s sockets waiting out a minute each; nolinger left %s.",
-			grouped(*k.Peak.TimeWait+*k.Peak.TargetTimeWait), grouped(*n.Peak.TimeWait+*n.Peak.TargetTimeWait))
+			format.Count(*k.Peak.TimeWait+*k.Peak.TargetTimeWait), format.Count(*n.Peak.TimeWait+*n.Peak.TargetTimeWait))
 	}
 	return "The kernel's figures cannot be read here, so only the CPU can be compared."
 }
 
 const unavailableFigure = "unavailable"
-
-func kernelFigure(figure *uint64) string {
-	if figure == nil {
-		return unavailableFigure
-	}
-	return grouped(*figure)
-}
-
-// grouped writes a number with commas between its thousands.
-func grouped(n uint64) string {
-	if n < 1000 {
-		return strconv.FormatUint(n, 10)
-	}
-	return fmt.Sprintf("%s,%03d", grouped(n/1000), n%1000)
-}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nolinger/nolinger/internal/report/format"
 	"github.com/nolinger/nolinger/internal/shielddemo"
 )
 
@@ -43,10 +44,10 @@ func runShieldDemo(command *cobra.Command, duration time.Duration) (err error) {
 func (d shieldDemo) print(out io.Writer) {
 	const layout = "%-28s%15s%17s\n"
 	row := func(name string, cell func(shielddemo.Result) uint64) {
-		fmt.Fprintf(out, layout, name, grouped(cell(d.alone)), grouped(cell(d.shielded)))
+		fmt.Fprintf(out, layout, name, format.Count(cell(d.alone)), format.Count(cell(d.shielded)))
 	}
 	fmt.Fprintf(out, "%d healthy pods and a dead one, probed by HTTP every %s, with all %s ephemeral ports held\n\n",
-		shielddemo.HealthyPods, d.period, grouped(shielddemo.HeldPorts))
+		shielddemo.HealthyPods, d.period, format.Count(shielddemo.HeldPorts))
 	fmt.Fprintf(out, layout, "", "kubelet's way", "with the shield")
 	row("probes of healthy pods", func(r shielddemo.Result) uint64 { return r.Healthy.Probes })
 	row("failures", func(r shielddemo.Result) uint64 { return r.Healthy.Failures })

@@ -5,10 +5,11 @@ import (
 	"strconv"
 
 	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/report/format"
 )
 
 func (p *page) estimate(e *Estimate, table conntrack.Table) {
-	text := fmt.Sprintf("%s, %s a second", counted(uint64(e.Probes), "probe"), rate(e.Rate))
+	text := fmt.Sprintf("%s, %s a second", format.Counted(uint64(e.Probes), "probe"), rate(e.Rate))
 	if e.WithoutAddress > 0 {
 		text += fmt.Sprintf(", %d with no address yet", e.WithoutAddress)
 	}
@@ -22,13 +23,13 @@ func (p *page) estimate(e *Estimate, table conntrack.Table) {
 	}
 	rows := [][]string{
 		{"WOULD HOLD", "KUBELET", "NOLINGER"},
-		{"TIME_WAIT on this node", number(kubelet.TimeWaitNode), atMost(e.Nolinger.TimeWaitAtMost)},
+		{"TIME_WAIT on this node", format.Count(kubelet.TimeWaitNode), atMost(e.Nolinger.TimeWaitAtMost)},
 	}
 	if kubelet.TimeWaitEither > 0 {
-		rows = append(rows, []string{"... on target or node (HTTP)", number(kubelet.TimeWaitEither), "0"})
+		rows = append(rows, []string{"... on target or node (HTTP)", format.Count(kubelet.TimeWaitEither), "0"})
 	}
 	p.table(append(rows,
-		[]string{"conntrack entries", ofTable(kubelet.ConntrackEntries, table), "about " + number(e.Nolinger.ConntrackEntries)},
+		[]string{"conntrack entries", ofTable(kubelet.ConntrackEntries, table), "about " + format.Count(e.Nolinger.ConntrackEntries)},
 		[]string{"ports to " + clip(worst.Address, 22), worst.text(), "0 ephemeral"},
 	))
 	p.paragraph("  ", outlook(kubelet, table))
@@ -36,7 +37,7 @@ func (p *page) estimate(e *Estimate, table conntrack.Table) {
 
 func rate(perSecond float64) string {
 	if perSecond >= 100 {
-		return number(round(perSecond))
+		return format.Count(round(perSecond))
 	}
 	return strconv.FormatFloat(perSecond, 'g', 3, 64)
 }
@@ -45,18 +46,18 @@ func atMost(n uint64) string {
 	if n == 0 {
 		return "0"
 	}
-	return "up to " + number(n)
+	return "up to " + format.Count(n)
 }
 
 func ofTable(entries uint64, table conntrack.Table) string {
 	if table.Max == nil || *table.Max == 0 {
-		return number(entries)
+		return format.Count(entries)
 	}
 	return share(entries, *table.Max)
 }
 
 func (d *Demand) text() string {
-	text := number(d.PortsAtMost)
+	text := format.Count(d.PortsAtMost)
 	if d.Capacity != nil {
 		text = share(d.PortsAtMost, *d.Capacity)
 	}

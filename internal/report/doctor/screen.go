@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/report/format"
 	"github.com/nolinger/nolinger/internal/report/printable"
 	"github.com/nolinger/nolinger/internal/shield"
 )
@@ -127,7 +128,7 @@ func (p *page) conntrack(table conntrack.Table) {
 	var commonest []string
 	for _, state := range states[:min(listed, len(states))] {
 		if n := table.States[state]; n > 0 {
-			commonest = append(commonest, state+" "+number(n))
+			commonest = append(commonest, state+" "+format.Count(n))
 		}
 	}
 	if len(commonest) > 0 {
@@ -174,7 +175,7 @@ func consumerRow(c conntrack.Consumer) []string {
 	if c.Pod != "" {
 		owner = "pod " + printable.Line(c.Pod, 13) // enough of the UID to search for
 	}
-	return []string{name, number(c.Connects), number(c.AllocationFailures), destination, owner}
+	return []string{name, format.Count(c.Connects), format.Count(c.AllocationFailures), destination, owner}
 }
 
 func severityLabel(severity conntrack.Verdict) string {
@@ -194,7 +195,7 @@ func (p *page) findings(findings []conntrack.Finding) {
 		}
 	}
 	if more := len(findings) - len(shown); more > 0 {
-		p.paragraph(noLabel, counted(uint64(more), "more finding")+" in --json")
+		p.paragraph(noLabel, format.Counted(uint64(more), "more finding")+" in --json")
 	}
 }
 

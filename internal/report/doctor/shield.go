@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/nolinger/nolinger/internal/report/format"
 	"github.com/nolinger/nolinger/internal/shield"
 )
 
@@ -14,10 +15,10 @@ func (p *page) shield(s *shield.Status) {
 	p.paragraph(shieldLabel, shieldHeadline(s))
 	if s.Mode != shield.Off {
 		p.paragraph(noLabel, fmt.Sprintf("connects %s, steered %s, failed %s, through a shortage %s",
-			number(s.Totals.Connects), number(s.Totals.Steered), number(s.Totals.FailedConnects), number(s.Totals.ThroughShortage)))
+			format.Count(s.Totals.Connects), format.Count(s.Totals.Steered), format.Count(s.Totals.FailedConnects), format.Count(s.Totals.ThroughShortage)))
 	}
 	if s.Mode == shield.On {
-		entries := fmt.Sprintf("conntrack entries reserved %s, spare %s", number(uint64(s.ReservedEntries)), number(uint64(s.SpareEntries)))
+		entries := fmt.Sprintf("conntrack entries reserved %s, spare %s", format.Count(uint64(s.ReservedEntries)), format.Count(uint64(s.SpareEntries)))
 		if s.TableFull {
 			entries += "; the table is full, so probes go over these"
 		}
@@ -28,20 +29,20 @@ func (p *page) shield(s *shield.Status) {
 }
 
 func shieldHeadline(s *shield.Status) string {
-	mode, destinations := string(s.Mode), counted(uint64(len(s.Destinations)+s.LeftOut), "destination")
+	mode, destinations := string(s.Mode), format.Counted(uint64(len(s.Destinations)+s.LeftOut), "destination")
 	if s.Requested != s.Mode {
 		mode += fmt.Sprintf(" (--shield %s)", s.Requested)
 	}
 	text := mode + ": the kubelet's probes are not shielded"
 	switch s.Mode {
 	case shield.On:
-		text = fmt.Sprintf("%s: %s of the kubelet's %s shielded", mode, number(uint64(s.Shielded())), destinations)
+		text = fmt.Sprintf("%s: %s of the kubelet's %s shielded", mode, format.Count(uint64(s.Shielded())), destinations)
 	case shield.Observe:
 		text = fmt.Sprintf("%s: the kubelet's probes of %s are watched, but not shielded", mode, destinations)
 	default:
 	}
 	if s.LeftOut > 0 {
-		text += fmt.Sprintf("; %s past the limit", number(uint64(s.LeftOut)))
+		text += fmt.Sprintf("; %s past the limit", format.Count(uint64(s.LeftOut)))
 	}
 	return text
 }
@@ -56,6 +57,6 @@ func (p *page) unshielded(destinations []shield.DestinationStatus) {
 		p.paragraph("  except   ", name+": "+cmp.Or(d.Why, "no cause is given"))
 	}
 	if more := len(bare) - listed; more > 0 {
-		p.paragraph(noLabel, counted(uint64(more), "more destination")+" in --json")
+		p.paragraph(noLabel, format.Counted(uint64(more), "more destination")+" in --json")
 	}
 }

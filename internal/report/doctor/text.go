@@ -2,12 +2,12 @@ package doctor
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
 	"unicode/utf8"
 
+	"github.com/nolinger/nolinger/internal/report/format"
 	"github.com/nolinger/nolinger/internal/report/printable"
 )
 
@@ -64,26 +64,11 @@ func clip(text string, limit int) string {
 	return string(runes)
 }
 
-func number(n uint64) string {
-	digits := strconv.FormatUint(n, 10)
-	for i := len(digits) - 3; i > 0; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
-}
-
 func figure(n *uint64) string {
 	if n == nil {
 		return unavailable
 	}
-	return number(*n)
-}
-
-func counted(n uint64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return number(n) + " " + noun
+	return format.Count(*n)
 }
 
 // percent rounds down, so that it crosses a threshold when the verdict does.
@@ -94,11 +79,11 @@ func percent(used, capacity uint64) string {
 	case used > 0 && used*100 < capacity:
 		return "<1%"
 	}
-	return number(used*100/capacity) + "%"
+	return format.Count(used*100/capacity) + "%"
 }
 
 func share(used, capacity uint64) string {
-	return fmt.Sprintf("%s of %s (%s)", number(used), number(capacity), percent(used, capacity))
+	return fmt.Sprintf("%s of %s (%s)", format.Count(used), format.Count(capacity), percent(used, capacity))
 }
 
 func countdown(seconds float64) string {

@@ -1,17 +1,25 @@
-// Package words writes figures for people.
-package words
+// Package format writes figures for people.
+package format
 
 import (
 	"fmt"
 	"strconv"
 )
 
-// Count writes a number with commas between its thousands.
+// Count writes a number with commas between its thousands. It is for counts, never for a port, an ID or a command.
 func Count(n uint64) string {
 	if n < 1000 {
 		return strconv.FormatUint(n, 10)
 	}
 	return fmt.Sprintf("%s,%03d", Count(n/1000), n%1000)
+}
+
+// Counted writes a count and its noun, which takes an s unless the count is one.
+func Counted(n uint64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return Count(n) + " " + noun
 }
 
 // Figure is [Count] for a figure that may be unavailable.
