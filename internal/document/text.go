@@ -8,8 +8,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/nolinger/nolinger/internal/smallfile"
 )
 
 var (
@@ -19,13 +18,7 @@ var (
 
 // CleanText turns a file as it was saved into UTF-8 with plain line ends.
 func CleanText(data []byte) ([]byte, error) {
-	if order, ok := utf16Order(data); ok {
-		var err error
-		if data, _, err = transform.Bytes(unicode.UTF16(order, unicode.UseBOM).NewDecoder(), data); err != nil {
-			return nil, Errorf(1, "not valid UTF-16: %v", err)
-		}
-	}
-	data = bytes.TrimPrefix(data, bom)
+	data = smallfile.Decode(withUTF16Mark(data))
 	for _, swap := range [][2]string{{"\r\r\n", "\n"}, {"\r\n", "\n"}, {"\r", "\n"}} {
 		if bytes.Contains(data, []byte(swap[0])) {
 			data = bytes.ReplaceAll(data, []byte(swap[0]), []byte(swap[1]))
@@ -81,18 +74,15 @@ func plainSpaces(data []byte) []byte {
 	return plain
 }
 
-// utf16Order recognises UTF-16 by its mark, or by the zero half of a first ASCII character.
-func utf16Order(data []byte) (order unicode.Endianness, ok bool) {
-	if len(data) < 2 {
-		return order, false
+// withUTF16Mark restores the mark of UTF-16 that was saved without one. As in
+// YAML 1.2, section 5.2, the zero half of the first character tells the order.
+func withUTF16Mark(data []byte) []byte {
+	if len(data) < 2 || (data[0] == 0) == (data[1] == 0) {
+		return data
+	} else if data[0] == 0 {
+		return append([]byte{0xfe, 0xff}, data...)
 	}
-	switch a, b := data[0], data[1]; {
-	case a == 0xff && b == 0xfe, a != 0 && b == 0:
-		return unicode.LittleEndian, true
-	case a == 0xfe && b == 0xff, a == 0 && b != 0:
-		return unicode.BigEndian, true
-	}
-	return order, false
+	return append([]byte{0xff, 0xfe}, data...)
 }
 
 // jsonAsYAML respells what the YAML library would refuse or misread in valid

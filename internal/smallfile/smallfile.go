@@ -22,6 +22,12 @@ const (
 	maxHeaderValue = 16 << 10
 )
 
+// Decode turns any file's bytes into text: UTF-8, unless a byte order mark says UTF-16.
+func Decode(data []byte) []byte {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // it replaces what it cannot decode
+	return text
+}
+
 // Read returns a file's text as UTF-8, with no byte order mark.
 func Read(path string) ([]byte, error) { return read(path, maxSize) }
 
@@ -81,6 +87,5 @@ func read(path string, limit int) (data []byte, err error) {
 	} else if len(data) > limit {
 		return nil, fmt.Errorf("it is larger than %d KiB", limit>>10)
 	}
-	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	return data, err
+	return Decode(data), nil
 }

@@ -11,8 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/nolinger/nolinger/internal/smallfile"
 )
 
 const (
@@ -156,8 +155,5 @@ func opensLikeOurs(path string) bool {
 	}
 	defer f.Close()
 	head, err := io.ReadAll(io.LimitReader(f, 4<<10))
-	if err == nil {
-		head, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), head)
-	}
-	return err == nil && opening.Match(head)
+	return err == nil && opening.Match(smallfile.Decode(head))
 }
