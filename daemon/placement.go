@@ -25,7 +25,7 @@ func (e *entry) rate() float64 {
 	if e.spec.Inactive != "" {
 		return 0
 	}
-	return 1 / e.spec.Period.Seconds()
+	return e.spec.Rate()
 }
 
 // rate is the runs a second of all probes. The caller holds the catalog's lock.
@@ -44,7 +44,7 @@ func (d *Daemon) admit(old []*entry, specs []probe.Spec) error {
 	}
 	for i := range specs {
 		if spec := specs[i].WithDefaults(); spec.Period >= probe.MinPeriod && attempt.Inactive(&spec, d.options.AllowExec) == "" {
-			total += 1 / spec.Period.Seconds()
+			total += spec.Rate()
 		}
 	}
 	if math.Round(total) > probe.MaxRate {

@@ -166,3 +166,6 @@ func (s *Spec) Target() string {
 func (s *Spec) Address() string {
 	return net.JoinHostPort(s.Host, strconv.Itoa(int(s.Port)))
 }
+
+// Rate is the runs a second that the probe's period asks for.
+func (s *Spec) Rate() float64 { return float64(time.Second) / float64(s.Period) }

@@ -76,7 +76,7 @@ func NewEstimate(specs []probe.Spec, rules PortRules) *Estimate {
 			e.NotCounted++
 			continue
 		}
-		address, rate := destinationOf(spec), 1/spec.Period.Seconds()
+		address, rate := destinationOf(spec), spec.Rate()
 		l := loads[address]
 		l.portLife = rules.portLife(spec.Host)
 		if spec.Protocol == probe.HTTP {

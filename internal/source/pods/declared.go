@@ -35,7 +35,7 @@ func DeclaredSpecs(pod *corev1.Pod, text string) (specs []probe.Spec, err error)
 		if err != nil {
 			return manifest.Locate(item, err)
 		}
-		if rate += runsPerSecond(&spec); rate > maxRate {
+		if rate += spec.Rate(); rate > maxRate {
 			return document.Errorf(item.Line, "the probes come to %.4g runs a second, and a pod's limit is %d", rate, maxRate)
 		}
 		spec.Name = fmt.Sprintf("%s/%s/%s/declared-%d", pod.Namespace, pod.Name, spec.Container.Name, len(specs)+1)

@@ -31,8 +31,6 @@ const (
 var errTooLarge = fmt.Errorf("the pod is not probed: it has over %d containers, or over %d KiB of labels, ports, probes and status",
 	maxContainers, maxPodSize>>10)
 
-func runsPerSecond(spec *probe.Spec) float64 { return float64(time.Second) / float64(spec.Period) }
-
 // ChosenSpecs is [OwnSpecs] for probes that are to run steadily: those beyond the
 // pod's rate are inactive too, and those beyond its count left out. What is refused has an error.
 func ChosenSpecs(pod *corev1.Pod, allAddresses bool) ([]probe.Spec, []error) {
@@ -48,7 +46,7 @@ func ChosenSpecs(pod *corev1.Pod, allAddresses bool) ([]probe.Spec, []error) {
 	for i := range specs {
 		spec := &specs[i]
 		if spec.Inactive == "" {
-			if rate += runsPerSecond(spec); rate > maxRate {
+			if rate += spec.Rate(); rate > maxRate {
 				spec.Inactive = overBudget
 			}
 		}
