@@ -1,15 +1,19 @@
-// Package census asks the kernel what a load holds. It shares no code with the
-// daemon's accounting, and reads both engines alike.
+// Package census asks the kernel what a load holds. It uses none of the
+// daemon's counts, and reads both engines alike.
 package census
 
 import (
-	"fmt"
 	"net/netip"
 	"os"
 	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nolinger/nolinger/internal/kernel/netns"
+	"github.com/nolinger/nolinger/internal/kernel/sockdiag"
+	"github.com/nolinger/nolinger/internal/kernel/sysctl"
+	"github.com/nolinger/nolinger/internal/ports"
 )
 
 // Counts are what the kernel holds at one moment. A nil figure is unavailable.
@@ -40,28 +44,24 @@ type Census struct {
 	// Missing says why figures are unavailable.
 	Missing []string
 
-	targets   map[netip.AddrPort]bool
-	families  map[byte]bool
-	low, high uint16
-	tracked   bool
+	targets         map[netip.AddrPort]bool
+	ephemeral       ports.Range
+	listed, tracked bool
 	// far is nil unless the targets have a namespace of their own.
-	near, far *lister
+	far *os.File
 }
 
 // Open prepares a census. targetNamespace may be empty. untracked, if set, is why conntrack is off.
 func Open(targets []netip.AddrPort, targetNamespace string, untracked error) *Census {
-	c := &Census{targets: map[netip.AddrPort]bool{}, families: map[byte]bool{}}
+	c := &Census{targets: map[netip.AddrPort]bool{}, ephemeral: ports.Ephemeral()}
 	loopback := true
 	for _, target := range targets {
-		address, family := target.Addr().Unmap().WithZone(""), byte(unix.AF_INET6)
-		if address.Is4() {
-			family = unix.AF_INET
-		}
-		c.targets[netip.AddrPortFrom(address, target.Port())], c.families[family] = true, true
+		address := target.Addr().Unmap().WithZone("")
+		c.targets[netip.AddrPortFrom(address, target.Port())] = true
 		loopback = loopback && address.IsLoopback()
 	}
-	if err := c.openSockets(targetNamespace, loopback); err != nil {
-		c.Close()
+	err := c.openSockets(targetNamespace, loopback)
+	if c.listed = err == nil; !c.listed {
 		c.Missing = append(c.Missing, "sockets: "+err.Error())
 	}
 	if untracked == nil {
@@ -73,26 +73,18 @@ func Open(targets []netip.AddrPort, targetNamespace string, untracked error) *Ce
 	return c
 }
 
-func (c *Census) openSockets(targetNamespace string, loopback bool) error {
-	text, err := os.ReadFile("/proc/sys/net/ipv4/ip_local_port_range")
-	if err == nil {
-		_, err = fmt.Sscan(string(text), &c.low, &c.high)
-	}
-	if err != nil {
-		return err
-	}
-	c.Limits.Ports, c.Limits.PortLife = uint64(c.high-c.low)+1, time.Minute
+func (c *Census) openSockets(targetNamespace string, loopback bool) (err error) {
+	c.Limits.Ports, c.Limits.PortLife = uint64(c.ephemeral.Size()), time.Minute
 	// Unread, these leave the longer life, which errs towards a warning.
-	reuse, _ := sysctl("ipv4/tcp_tw_reuse")
-	timestamps, _ := sysctl("ipv4/tcp_timestamps")
+	reuse, _ := sysctl.Number("ipv4/tcp_tw_reuse")
+	timestamps, _ := sysctl.Number("ipv4/tcp_timestamps")
 	if timestamps != 0 && (reuse == 1 || reuse == 2 && loopback) {
 		c.Limits.PortLife = time.Second
 	}
-	if c.near, err = openLister(""); err == nil && targetNamespace != "" {
-		c.far, err = openLister(targetNamespace)
-	}
-	if err != nil {
-		return err
+	if targetNamespace != "" {
+		if c.far, err = os.Open(targetNamespace); err != nil {
+			return err
+		}
 	}
 	return c.countSockets(&Counts{})
 }
@@ -101,7 +93,7 @@ func (c *Census) openTable() error {
 	var values [3]uint64
 	for i, name := range []string{"max", "tcp_timeout_time_wait", "tcp_timeout_close"} {
 		var err error
-		if values[i], err = sysctl("netfilter/nf_conntrack_" + name); err != nil {
+		if values[i], err = sysctl.Number("netfilter/nf_conntrack_" + name); err != nil {
 			return err
 		}
 	}
@@ -112,10 +104,10 @@ func (c *Census) openTable() error {
 
 // Count reads the kernel's figures now.
 func (c *Census) Count() (counts Counts) {
-	if c.near != nil {
+	if c.listed {
 		_ = c.countSockets(&counts) // The figures stay nil for this once.
 	}
-	if entries, err := sysctl("netfilter/nf_conntrack_count"); err == nil && c.tracked {
+	if entries, err := sysctl.Number("netfilter/nf_conntrack_count"); err == nil && c.tracked {
 		counts.Entries = &entries
 	}
 	return counts
@@ -125,10 +117,11 @@ func (c *Census) countSockets(counts *Counts) error {
 	var held portSet
 	var fullest, prober, target uint64
 	ephemeral := map[netip.AddrPort]uint64{}
-	visit := func(local, peer netip.AddrPort, waiting bool) {
+	visit := func(socket sockdiag.Socket) {
+		local, peer, waiting := socket.Local, socket.Peer, socket.State == unix.BPF_TCP_TIME_WAIT
 		if c.targets[peer] {
 			held.add(local.Port())
-			if c.low <= local.Port() && local.Port() <= c.high {
+			if c.ephemeral.Contains(local.Port()) {
 				ephemeral[peer]++
 				fullest = max(fullest, ephemeral[peer])
 			}
@@ -139,30 +132,21 @@ func (c *Census) countSockets(counts *Counts) error {
 			target++
 		}
 	}
-	for _, side := range []*lister{c.near, c.far} {
-		for family := range c.families {
-			if side == nil {
-				break
-			}
-			if err := side.each(family, visit); err != nil {
-				return err
-			}
-		}
+	list := func() error { return sockdiag.List(sockdiag.Hashed&^sockdiag.Listening, visit) }
+	err := list()
+	if err == nil && c.far != nil {
+		err = netns.Within(c.far, list)
+	}
+	if err != nil {
+		return err
 	}
 	held.addBound()
 	counts.Ports, counts.Fullest, counts.TimeWait, counts.TargetTimeWait = new(held.size), &fullest, &prober, &target
 	return nil
 }
 
-// Close releases the netlink sockets.
-func (c *Census) Close() {
-	for _, side := range []*lister{c.near, c.far} {
-		if side != nil {
-			unix.Close(side.fd)
-		}
-	}
-	c.near, c.far = nil, nil
-}
+// Close releases the targets' namespace.
+func (c *Census) Close() { c.far.Close() }
 
 type portSet struct {
 	has  [1 << 16]bool
@@ -192,12 +176,4 @@ func (s *portSet) addBound() {
 			s.add(uint16(bound.Port))
 		}
 	}
-}
-
-func sysctl(name string) (value uint64, err error) {
-	text, err := os.ReadFile("/proc/sys/net/" + name)
-	if err == nil {
-		_, err = fmt.Sscan(string(text), &value)
-	}
-	return value, err
 }

@@ -4,8 +4,11 @@ package netns
 import (
 	"errors"
 	"fmt"
+	"os"
+	"runtime"
 	"sync"
 
+	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
 )
 
@@ -15,6 +18,25 @@ func InProcess(work func()) {
 	var done sync.WaitGroup
 	done.Go(work)
 	done.Wait()
+}
+
+// Within runs work on the calling thread, in another namespace. If the thread
+// cannot come back it stays locked, so that no other goroutine runs there.
+func Within(namespace *os.File, work func() error) error {
+	runtime.LockOSThread()
+	home, err := netns.GetFromPath("/proc/thread-self/ns/net")
+	if err == nil {
+		defer home.Close()
+		err = os.NewSyscallError("setns", netns.Set(netns.NsHandle(namespace.Fd())))
+	}
+	if err == nil {
+		err = work()
+		if lost := netns.Set(home); lost != nil {
+			return os.NewSyscallError("setns", lost)
+		}
+	}
+	runtime.UnlockOSThread()
+	return err
 }
 
 // Cookie names the calling thread's namespace as eBPF programs do. Unlike an inode number, it is never reused.
