@@ -1,28 +1,15 @@
 package bench
 
 import (
-	_ "embed"
 	"fmt"
-	"html/template"
 	"io"
 	"math"
 	"strings"
 	"text/tabwriter"
 
-	"github.com/nolinger/nolinger/bench/internal/chart"
 	"github.com/nolinger/nolinger/internal/report/format"
 	"github.com/nolinger/nolinger/internal/report/printable"
 )
-
-const (
-	// reportFormat rises when a field of the embedded JSON changes its meaning or goes.
-	reportFormat = 1
-	// mostLines is how many runs the page has colours for.
-	mostLines = 6
-)
-
-//go:embed report.html
-var pageSource string
 
 // A Report is one run or several.
 type Report struct {
@@ -53,39 +40,18 @@ func (r Report) WriteText(out io.Writer) error {
 	return err
 }
 
-// WriteHTML writes one page that needs no other file and runs no script. Its
-// element "result" holds the report as JSON, with the number of its "format".
-func (r Report) WriteHTML(out io.Writer) error {
-	page, err := template.New("report").Parse(pageSource)
-	if err != nil {
-		return err
-	}
-	type document struct {
-		Format int `json:"format"`
-		Report
-	}
-	plotted := r.Runs[max(len(r.Runs)-mostLines, 0):]
-	return page.Execute(out, struct {
-		Heading, Conclusion string
-		Table               [][]string
-		Explained, Plotted  []Result
-		Charts              []chart.Chart
-		Document            document
-	}{r.heading(), r.conclusion(), r.table(), r.explained(), plotted, charts(plotted), document{reportFormat, r}})
-}
-
 func (r Report) heading() string {
 	if len(r.Runs) == 0 {
 		return "No runs"
 	}
 	first := r.Runs[0]
-	pace := format.Count(uint64(first.OfferedRate)) + " probes a second"
+	speed := format.Count(uint64(first.OfferedRate)) + " probes a second"
 	if r.MaxRate != nil {
-		pace = "searching for the highest rate of " + first.Engine
+		speed = "searching for the highest rate of " + first.Engine
 	} else if first.OfferedRate == 0 {
-		pace = "as fast as it goes"
+		speed = "as fast as it goes"
 	}
-	return printable.Line(first.Load, 512) + ", " + pace
+	return printable.Line(first.Load, 512) + ", " + speed
 }
 
 func (r Report) conclusion() string {
@@ -155,37 +121,3 @@ func (r Report) table() [][]string {
 }
 
 func rounded(value float64) string { return format.Count(uint64(math.Round(value))) }
-
-func charts(runs []Result) []chart.Chart {
-	plot := func(title string, counts bool, value func(Sample) (float64, bool)) chart.Chart {
-		series := make([][]chart.Point, len(runs))
-		for i, run := range runs {
-			for _, sample := range run.Samples {
-				if v, known := value(sample); known {
-					series[i] = append(series[i], chart.Point{Seconds: sample.Seconds, Value: v})
-				}
-			}
-		}
-		return chart.New(title, counts, series)
-	}
-	sum := func(figure, more *uint64) (float64, bool) {
-		if figure == nil {
-			return 0, false
-		} else if more == nil {
-			return float64(*figure), true
-		}
-		return float64(*figure + *more), true
-	}
-	waiting := "TIME_WAIT sockets, prober"
-	if len(runs) > 0 && runs[0].Lab != "" {
-		waiting += " and targets"
-	}
-	return []chart.Chart{
-		plot("Conntrack entries", true, func(s Sample) (float64, bool) { return sum(s.ConntrackEntries, nil) }),
-		plot("Source ports held", true, func(s Sample) (float64, bool) { return sum(s.Ports, nil) }),
-		plot(waiting, true, func(s Sample) (float64, bool) { return sum(s.TimeWait, s.TargetTimeWait) }),
-		plot("Probes a second", true, func(s Sample) (float64, bool) { return s.Rate, true }),
-		plot("Latency p50, ms", false, func(s Sample) (float64, bool) { return s.Latency.P50 * 1e3, s.Rate > 0 }),
-		plot("Latency p99, ms", false, func(s Sample) (float64, bool) { return s.Latency.P99 * 1e3, s.Rate > 0 }),
-	}
-}

@@ -1,4 +1,4 @@
-// Package chart lays out line charts, for a template to draw as SVG.
+// Package chart lays out line charts, for the report to draw as SVG.
 package chart
 
 import (
