@@ -59,7 +59,7 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["${config-path}/probe/**", "${config-path}/socket/**", "${config-path}/bpf/**", "${config-path}/internal/testlab/**", "${config-path}/internal/smallfile/**", "${config-path}/internal/kernel/**", "${config-path}/internal/ports/**", "!$test"]
+          files: ["${config-path}/probe/**", "${config-path}/socket/**", "${config-path}/bpf/**", "${config-path}/internal/testlab/**", "${config-path}/internal/smallfile/**", "${config-path}/internal/gc/**", "${config-path}/internal/report/format/**", "${config-path}/internal/kernel/**", "${config-path}/internal/ports/**", "!$test"]
           allow:
             - github.com/nolinger/nolinger/internal/kernel
             - github.com/nolinger/nolinger/internal/ports
@@ -91,8 +91,9 @@ linters:
             - github.com/nolinger/nolinger/internal/source
             - github.com/nolinger/nolinger/internal/mesh/istio
             - github.com/nolinger/nolinger/internal/smallfile
+            - github.com/nolinger/nolinger/internal/gc
           deny:
-            - {pkg: github.com/nolinger/nolinger/, desc: "a source imports only probe, istio, smallfile and other sources"}
+            - {pkg: github.com/nolinger/nolinger/, desc: "a source imports only probe, istio, gc, smallfile and other sources"}
         daemon:
           list-mode: lax
           files: ["${config-path}/daemon/**", "!$test"]

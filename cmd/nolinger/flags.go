@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/gc"
 	"github.com/nolinger/nolinger/internal/source/files"
 	"github.com/nolinger/nolinger/probe"
 	"github.com/nolinger/nolinger/socket"
@@ -135,7 +136,7 @@ func (f *fileFlags) loadWhole(command *cobra.Command) ([]probe.Spec, error) {
 	if countErrors(set.Problems) > 0 {
 		return nil, exitFailed
 	}
-	tuneCollector(len(set.Probes))
+	gc.TuneForProbes(len(set.Probes))
 	return set.Probes, nil
 }
 

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/netip"
 	"os"
-	"runtime/debug"
 	"strconv"
 	"strings"
 	"time"
@@ -17,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nolinger/nolinger/internal/attempt"
+	"github.com/nolinger/nolinger/internal/gc"
 	"github.com/nolinger/nolinger/internal/mesh/istio"
 	"github.com/nolinger/nolinger/internal/mesh/relay"
 	"github.com/nolinger/nolinger/internal/report/api"
@@ -135,14 +135,7 @@ func (f *relayFlags) run(command *cobra.Command) error {
 		handlers[listener] = relay.New(relay.Options{Ready: ready})
 	}
 	logger.Info("relay started", "version", version(), "listen", status.Addr().String(), "application", host, "probers", len(probers))
-	// One relay runs in each pod, so its memory counts for more than its CPU.
-	shedStartupPages()
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
-	}
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(32 << 20) // half of what rewrite gives the container
-	}
+	gc.TuneForRelay()
 	for listener, handler := range handlers {
 		parts.Go(func() error { return api.Serve(ctx, listener, handler, "", logger) })
 	}

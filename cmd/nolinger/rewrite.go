@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nolinger/nolinger/internal/document"
+	"github.com/nolinger/nolinger/internal/gc"
 	"github.com/nolinger/nolinger/internal/mesh/rewrite"
 	"github.com/nolinger/nolinger/internal/source/files"
 )
@@ -32,7 +33,7 @@ func newRewriteCommand() *cobra.Command {
 }
 
 func rewriteFile(command *cobra.Command, path, image string) error {
-	defer files.LimitGarbage()()
+	defer gc.LimitWhileReading()()
 	data, err := files.Read(path, files.Options{Stdin: command.InOrStdin(), Stop: command.Context().Done()})
 	if err != nil {
 		return err

@@ -16,6 +16,7 @@ import (
 
 	"github.com/nolinger/nolinger/daemon"
 	"github.com/nolinger/nolinger/internal/attempt"
+	"github.com/nolinger/nolinger/internal/gc"
 	"github.com/nolinger/nolinger/internal/report/api"
 	"github.com/nolinger/nolinger/internal/report/metrics"
 	"github.com/nolinger/nolinger/internal/shield"
@@ -105,7 +106,6 @@ func (f *runFlags) run(command *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	shedStartupPages()
 	logger.Info("started", "version", version(), "listen", listener.Addr().String())
 	loader := fileLoader{daemon: d, shield: shielded, series: series, logger: logger}
 
@@ -170,7 +170,7 @@ func (l *fileLoader) apply(set files.Set) {
 		}
 		l.logger.Log(context.Background(), level, "problem in a probe file", "problem", problem.String())
 	}
-	tuneCollector(len(set.Probes))
+	gc.TuneForProbes(len(set.Probes))
 	errs := countErrors(set.Problems)
 	if err := l.daemon.Apply("files", set.Probes); err != nil {
 		errs++

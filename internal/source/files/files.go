@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/nolinger/nolinger/internal/gc"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -58,7 +59,7 @@ type Set struct {
 
 // Load reads files, and directories with all below them. It changes nothing on disk.
 func Load(paths []string, o Options) Set {
-	defer LimitGarbage()()
+	defer gc.LimitWhileReading()()
 	l := loader{options: o}
 	l.refresh(list(paths, nil))
 	return merge(l.files)

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/nolinger/nolinger/internal/gc"
 )
 
 const (
@@ -139,7 +141,7 @@ func (w *watcher) createDirectories() (failed error) {
 // scan renews the watches and reads what changed. A directory is watched
 // before it is read, so no change falls between the two.
 func (w *watcher) scan(always bool) {
-	defer LimitGarbage()()
+	defer gc.LimitWhileReading()()
 	before, warned := w.watched, len(w.warnings)
 	w.watched, w.names, w.warnings = map[string]bool{}, map[string]bool{}, nil
 	for _, path := range w.paths {
