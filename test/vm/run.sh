@@ -25,8 +25,8 @@ build_disk() { # FLAG...
   for package in "${packages[@]}"; do
     mkdir -p "$files/$package"
     if [[ -d $package/testdata ]]; then cp -r "$package/testdata" "$files/$package"; fi
-    "${GO:-go}" test -c -tags vm -vet=off -ldflags=-w -o "$files/$package/test" "./$package"
-    if [[ $package == test/acceptance ]]; then "${GO:-go}" build -ldflags=-w -o "$files/nolinger" ./cmd/nolinger; fi
+    "${GO:-go}" test -c -trimpath -tags vm -vet=off -ldflags=-w -o "$files/$package/test" "./$package"
+    if [[ $package == test/acceptance ]]; then "${GO:-go}" build -trimpath -ldflags=-w -o "$files/nolinger" ./cmd/nolinger; fi
   done
   printf '%s\n' "${packages[@]}" >"$files/packages"
   printf '%s\n' -test.count=1 "$@" >"$files/flags"
