@@ -36,7 +36,15 @@ func newBenchCommand() *cobra.Command {
 conntrack entries ever run out.
 
 With no URL it probes a lab of its own, which needs no privilege and ends with it.
-URLs are written as for check, and share the rate. Ctrl-C gives the result so far.`,
+URLs are written as for check, and share the rate. Ctrl-C gives the result so far.
+
+The rate holds if 95% of it is made, no probe is skipped, and half of them begin
+within 50ms of when they are due. Latency counts from that moment too. The lab's
+target takes CPU, so --find-max reads low unless it has a core to itself. On URLs,
+each run of --compare or --find-max starts among what the earlier ones left.
+
+Exit status: 0 if the run passes, and otherwise 1. --compare judges nolinger's runs
+alone, and --find-max passes if any rate held.`,
 		Example: `  nolinger bench --compare --report bench.html
   nolinger bench --protocol http --find-max
   nolinger bench --rate 500 --duration 1m http://127.0.0.1:8080/healthz`,

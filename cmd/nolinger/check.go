@@ -39,7 +39,9 @@ func newCheckCommand() *cobra.Command {
 		Short: "Run one probe, or each probe of a file once",
 		Long: `Run one probe, or each probe of a file once.
 
-A URL's scheme is tcp, syn, http, https, h2c, grpc or grpcs. The path of a gRPC URL is its service.`,
+A URL's scheme is tcp, syn, http, https, h2c, grpc or grpcs. The path of a gRPC URL is its service.
+
+With -f the exit status is the worst result's, and 3 if no probe could run.`,
 		Example: `  nolinger check -v https://127.0.0.1:8443/healthz
   nolinger check --wait 30s tcp://127.0.0.1:5432
   nolinger check -f deployment.yaml --host 127.0.0.1`,

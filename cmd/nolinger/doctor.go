@@ -33,6 +33,10 @@ func newDoctorCommand() *cobra.Command {
 sends no probe. If a daemon listens on this node, it asks that what is shielded.
 With -f it also estimates what those probes would cost.
 
+Without root it shows only ports, TIME_WAIT and the size of the conntrack table.
+Consumers are those that connect while it watches. To forecast connections that stay
+open, use --watch 10s. It cannot ask a daemon that wants TLS or a password.
+
 Exit status: 0 ok or warning, 1 critical or an invalid file, 3 unknown.`,
 		Example: `  sudo nolinger doctor
   kubectl get pods -o yaml | nolinger doctor -f -`,

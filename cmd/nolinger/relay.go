@@ -38,7 +38,16 @@ func newRelayCommand() *cobra.Command {
 		Short: "Answer rewritten probes, as Istio's sidecar does",
 		Long: `Answer rewritten probes by probing the application, as Istio's sidecar does.
 
-ISTIO_KUBE_APP_PROBERS holds the original probes, and INSTANCE_IP the pod's address.`,
+Each flag has a NOLINGER_ variable, as for run. It also reads Istio's:
+
+  ISTIO_KUBE_APP_PROBERS      the original probes, with ports as integers
+  INSTANCE_IP                 the pod's address (default 127.0.0.1); it is probed from
+                              127.0.0.6 or ::6, which a mesh's capture rules let pass
+  REWRITE_PROBE_LEGACY_LOCALHOST_DESTINATION
+                              true probes loopback instead
+  ISTIO_ENABLE_HTTP2_PROBING  false stops offering HTTP/2 over TLS
+  GRPC_XDS_BOOTSTRAP          a bootstrap file that readiness waits for
+  DISABLE_ENVOY               true is the same as --envoy-admin-port 0`,
 		Example: `  ISTIO_KUBE_APP_PROBERS='{"/app-health/web/readyz":{"httpGet":{"port":8080}}}' nolinger relay --envoy-admin-port 0`,
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {

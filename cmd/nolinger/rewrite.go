@@ -16,8 +16,21 @@ import (
 func newRewriteCommand() *cobra.Command {
 	var path, image string
 	command := &cobra.Command{
-		Use:     "rewrite -f FILE",
-		Short:   "Print a manifest with its probes sent through the relay",
+		Use:   "rewrite -f FILE",
+		Short: "Print a manifest with its probes sent through the relay",
+		Long: `Print a manifest with its probes sent through the relay, which is added as a sidecar.
+
+Comments and order are kept, a changed document is printed as YAML with its aliases
+written out, and a second run changes nothing. An unknown port name is an error. As
+under Istio, an httpGet keeps its host, an entry already in ISTIO_KUBE_APP_PROBERS wins
+over an edited probe, and the annotations status.sidecar.istio.io/port and
+readiness.status.sidecar.istio.io/* apply.
+
+These are left as they are, each with a line on standard error:
+
+  - a pod with Istio's sidecar, the host's network, Windows or one of the relay's ports
+  - a pod annotated sidecar.istio.io/rewriteAppHTTPProbers: "false"
+  - a probe with cleartext HTTP/2 or gRPC over TLS, which the protocol lacks`,
 		Example: `  nolinger rewrite -f deployment.yaml --image "$IMAGE" | kubectl apply -f -`,
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {

@@ -42,7 +42,8 @@ func newRunCommand() *cobra.Command {
 		Short: "Run the daemon",
 		Long: `Run probes until SIGTERM or SIGINT. Files are watched for changes, and SIGHUP reads them again.
 
-Each flag can be set by a variable instead: --source-ports by NOLINGER_SOURCE_PORTS, and so on.`,
+Each flag can be set by a variable instead: --source-ports by NOLINGER_SOURCE_PORTS, and so on.
+A flag beats its variable. Separate the values of a repeated flag with colons.`,
 		Example: `  nolinger run -f /etc/nolinger/probes.d
   nolinger run -f deployment.yaml --host 127.0.0.1
   nolinger run --kubernetes --node-name worker-1 --probe-namespace shop`,

@@ -1,6 +1,7 @@
 # No image is published. This is the name that `make image` gives.
 image:
   repository: localhost/nolinger
+  # It may end in @sha256:... Give one that is all digits with --set-string.
   tag: dev
   # Names of Secrets in the release's namespace.
   pullSecrets: []
@@ -13,6 +14,7 @@ shield:
   # off: attaches nothing to the kubelet.
   mode: auto
   # The kubelet's cgroup on the node, such as /system.slice/kubelet.service. By default it is found.
+  # Where cgroup v2 is mounted beside v1, it begins with /unified. The root is refused.
   cgroup: ""
   # The source ports that probes get, as LOW-HIGH. By default 63000-63255, if those are not ephemeral.
   ports: ""
@@ -23,13 +25,13 @@ probe:
   namespaces: []
   selector: ""
   # A ConfigMap of probe files. Whoever can edit it can aim probes at anything
-  # that a node can reach.
+  # that a node can reach. syn:// probes do not run, as the pod lacks CAP_NET_RAW.
   configMap: ""
 
 # Turning one of these three off also takes away the RBAC rules that only it needs.
 # Run the probes that pods declare, and set their nolinger.io/ready condition.
 readinessGates: true
-# Repeat a probe that the kubelet failed, and write an Event with the evidence.
+# Explain a probe that the kubelet failed, in an Event.
 explain: true
 # Keep the Node condition nolinger.io/ConnectionPressure.
 nodeCondition: true
@@ -76,7 +78,7 @@ dashboards:
 extraArgs: []
 
 # The eBPF maps are charged to the container too. There is no CPU limit, since
-# throttling would make probes late.
+# throttling would make probes late. Raise the requests for many or fast probes.
 resources:
   requests:
     cpu: 20m
@@ -84,6 +86,7 @@ resources:
   limits:
     memory: 192Mi
 
+# Some clusters need a ResourceQuota to use this class outside kube-system.
 priorityClassName: system-node-critical
 # A gated pod never turns Ready on a node that has no daemon.
 nodeSelector:

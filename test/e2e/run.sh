@@ -1,6 +1,9 @@
 #!/usr/bin/env bash
 # Runs the tests of this folder on a cluster of their own. Arguments go to the test binary.
 # It needs the image that `make image` builds. With KEEP=1 the cluster stays up, and is used again.
+# It also needs root, amd64, Debian 12's package sources, and micromamba to fetch Kubernetes.
+# cluster.sh reaches into a kept cluster, and the logs stay in bin/e2e. An emulated node has one slow CPU:
+# give a test several containers rather than several pods, and never compare its clock with the host's.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 cluster=$PWD/test/e2e/cluster.sh

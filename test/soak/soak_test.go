@@ -1,5 +1,9 @@
 // Package soak runs the nolinger binary through a seeded schedule of faults, and
 // compares what it reports with the test's own record of what was broken.
+//
+// No healthy target may be charged with a failure, and no outage missed. The
+// attempts must add up to the servers' and nftables' counts, and memory,
+// descriptors and goroutines must level off, which takes three rounds to show.
 package soak
 
 import (

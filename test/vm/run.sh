@@ -1,6 +1,12 @@
 #!/usr/bin/env bash
 # Runs the tests that depend on the kernel in QEMU guests, one for each kernel.
-# Arguments go to every test binary. docs/contributing.md lists the variables.
+# Arguments (make's VMFLAGS) go to every test binary. The logs stay in bin/vm/KERNEL.
+# It needs Debian 12's package sources, and has been tried only on an amd64 host.
+#
+#   KERNELS      the kernels to boot
+#   PACKAGES     the packages to test
+#   GUEST_ACCEL  kvm or tcg; by default kvm if a trial boot works
+#   GUEST_CACHE  where kernels and root images are kept; delete it to get Debian's latest
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 # shellcheck source=test/vm/guest.sh
