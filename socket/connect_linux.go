@@ -170,6 +170,9 @@ func (l *Loop) settle(s *rawSocket, events uint32) {
 	}
 	x.report.Connected, x.report.Retried, x.report.Untracked = true, s == x.hedge, false
 	x.report.Connect = time.Since(x.startedAt)
+	if x.WantSource {
+		x.report.Source = localAddress(s.fd)
+	}
 	loser := x.hedge
 	if s == x.hedge {
 		loser = x.first

@@ -19,6 +19,8 @@ type Plan struct {
 	Request []byte
 	// Handler may be nil only if there is no request.
 	Handler Handler
+	// WantSource asks for [Report.Source], which costs a system call.
+	WantSource bool
 }
 
 // A Handler is called on the loop's goroutine, and must not block. It may call [Loop.Start].
@@ -54,6 +56,8 @@ type Report struct {
 	Conn net.Conn
 	// Destination is the address that was dialled, if it came to that.
 	Destination netip.AddrPort
+	// Source is the local address, if a socket connected and [Plan.WantSource] asked for it.
+	Source netip.AddrPort
 	// Connected tells whether the handshake completed.
 	Connected bool
 	// Retried tells that a second port connected where the first had not, or
