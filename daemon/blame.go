@@ -1,43 +1,18 @@
 package daemon
 
 import (
-	"fmt"
+	"net/netip"
 	"sync"
 	"time"
-
-	"github.com/nolinger/nolinger/internal/attempt"
-	"github.com/nolinger/nolinger/probe"
 )
 
-// judge moves a timeout's blame to the node if there is evidence about that very
-// attempt; lost is how long the prober was held up during it. Whatever the
-// target did say, a refusal or a status, stays the target's.
-func (g *guard) judge(attempt attempt.Attempt, timeout, lost time.Duration) probe.Result {
-	if !attempt.TimedOut {
-		return attempt.Result
-	}
-	result := attempt.Result
-	blame := func(reason probe.Reason, cause string) probe.Result {
-		result.Outcome, result.Reason, result.Blame = probe.Unknown, reason, probe.BlameNode
-		result.Message = cause + ": " + result.Message
-		return result
-	}
-	now := result.Time.Add(result.Duration)
-	connecting := result.Reason == probe.ReasonConnectTimeout
-	switch {
-	// A short stall matters only if it cut into the time that the target had to answer.
-	case lost >= timeout/2, lost >= timeout/4 && attempt.Silence < timeout/10*7:
-		return blame(probe.ReasonProberStall, fmt.Sprintf("the prober was not running for %v", lost.Round(time.Millisecond)))
-	case connecting && attempt.Untracked && g.drops.roseSince(result.Time, now) && g.wasNearlyFull(result.Time):
-		return blame(probe.ReasonConntrackFull, "the node's conntrack table was full")
-	case connecting && g.overflows.roseSince(result.Time, now) && g.lacksNeighbour(attempt.Destination.Addr()):
-		return blame(probe.ReasonNoBuffers, "the node's neighbour table was full")
-	}
-	return result
-}
+// The guard is the node that an attempt's blame asks.
 
-// wasNearlyFull is asked because a race for one tuple counts as a drop too, however empty the table is.
-func (g *guard) wasNearlyFull(since time.Time) bool {
+func (g *guard) DropsRose(start, end time.Time) bool     { return g.drops.roseSince(start, end) }
+func (g *guard) OverflowsRose(start, end time.Time) bool { return g.overflows.roseSince(start, end) }
+func (g *guard) LacksNeighbour(to netip.Addr) bool       { return g.lacksNeighbour(to) }
+
+func (g *guard) NearlyFullSince(since time.Time) bool {
 	if at := g.pressedAt.Load(); g.pressed.Load() || at != nil && at.After(since) {
 		return true
 	}

@@ -105,8 +105,9 @@ func (d *Daemon) newShard(loop *socket.Loop) *shard {
 		observe:    d.options.Observe,
 		publish:    d.events.publish,
 		wake:       func() { loop.Post(func() {}) },
+		offLoop:    func(work, then func()) { d.checker.OffLoop(loop, work, then) },
 		prepare: func(spec *probe.Spec, done func(attempt.Attempt)) starter {
-			return d.checker.Prepare(spec, loop, done)
+			return d.checker.Prepare(context.Background(), spec, loop, done)
 		},
 	}
 }
@@ -170,7 +171,8 @@ func (d *Daemon) Check(ctx context.Context, spec probe.Spec) (probe.Result, erro
 	spec.InitialDelay, spec.Group, spec.Status = 0, "", nil
 	e := newEntry(&spec)
 	e.once = results
-	e.prepared = func(k *attempt.Check) { k.TraceTo(ctx) }
+	// The caller's deadline must not pass for the target's timeout.
+	e.check = d.checker.Prepare(context.WithoutCancel(ctx), e.spec, d.loops[0], func(made attempt.Attempt) { d.shards[0].complete(e, made) })
 	d.shards[0].add([]*entry{e})
 	select {
 	case result := <-results:

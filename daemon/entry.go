@@ -3,7 +3,6 @@ package daemon
 import (
 	"time"
 
-	"github.com/nolinger/nolinger/internal/attempt"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -17,8 +16,6 @@ type entry struct {
 	check starter
 	// once, if set, gets the result of the entry's only run, which is not recorded.
 	once chan<- probe.Result
-	// prepared, if set, may adjust the check before its first run.
-	prepared func(*attempt.Check)
 	// unclaimed belongs to the catalog: the Apply in progress has not met this spec.
 	unclaimed bool
 

@@ -80,7 +80,7 @@ func TestBlameNeedsAllItsEvidence(t *testing.T) {
 		}
 		attempt := fault(c.reason)
 		attempt.Time, attempt.Untracked, attempt.Silence = s.now, c.untracked, c.silence
-		got := s.guard.judge(attempt, time.Second, c.lost)
+		got := attempt.Judge(s.guard, time.Second, c.lost)
 		if moved := c.want != c.reason; got.Reason != c.want || (got.Blame == probe.BlameNode) != moved || (got.Outcome == probe.Unknown) != moved {
 			t.Errorf("%s with %+v: got %+v, want %s", c.reason, c.signs, got, c.want)
 		}

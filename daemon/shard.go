@@ -21,9 +21,13 @@ type shard struct {
 	observe    func(Run)
 	publish    func(Event)
 	wake       func()
+	offLoop    func(work func(), then func())
 	stopping   <-chan struct{}
 	// rate is the runs a second of its probes, and belongs to the catalog.
 	rate float64
+
+	// asking makes a burst of timeouts ask the node in turn, not on a thread each.
+	asking sync.Mutex
 
 	mu     sync.Mutex
 	queue  queue
@@ -36,9 +40,8 @@ func (s *shard) add(entries []*entry) {
 	counts := make(map[time.Duration]int)
 	for _, e := range entries {
 		if e.shard = s; e.spec.Inactive == "" {
-			e.check = s.prepare(e.spec, func(made attempt.Attempt) { s.complete(e, made) })
-			if k, ok := e.check.(*attempt.Check); ok && e.prepared != nil {
-				e.prepared(k)
+			if e.check == nil {
+				e.check = s.prepare(e.spec, func(made attempt.Attempt) { s.complete(e, made) })
 			}
 			counts[e.spec.Period]++
 		}
@@ -101,14 +104,32 @@ func (s *shard) takeDue(now time.Time) (due *entry, next time.Time) {
 	return nil, s.stalls.sleepUntil(time.Time{}, now)
 }
 
-// complete records a run and schedules the next.
-func (s *shard) complete(e *entry, attempt attempt.Attempt) {
+// complete judges an attempt that has ended.
+func (s *shard) complete(e *entry, made attempt.Attempt) {
+	lost := s.endAttempt(e, made.Result)
+	if made.AsksNode() {
+		s.judgeOffLoop(e, made, lost)
+	} else {
+		s.conclude(e, made.Judge(s.guard, e.spec.Timeout, lost))
+	}
+}
+
+// judgeOffLoop is apart from complete so that only here does the attempt go on the heap.
+func (s *shard) judgeOffLoop(e *entry, made attempt.Attempt, lost time.Duration) {
+	s.offLoop(func() {
+		s.asking.Lock()
+		defer s.asking.Unlock()
+		made.Result = made.Judge(s.guard, e.spec.Timeout, lost)
+	}, func() { s.conclude(e, made.Result) })
+}
+
+// conclude records a run and schedules the next.
+func (s *shard) conclude(e *entry, result probe.Result) {
 	select {
 	case <-s.stopping:
 		return // our own shutdown cut it short
 	default:
 	}
-	result := s.guard.judge(attempt, e.spec.Timeout, s.endAttempt(e, attempt.Result))
 	if e.once != nil {
 		e.once <- result
 		return

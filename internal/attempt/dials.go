@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"strings"
@@ -48,14 +47,11 @@ func (d *dials) dial(address string) (net.Conn, error) {
 	} else {
 		d.last = d.dialer.Connect(d.ctx, address, d.mode)
 	}
+	d.wire.trace.connect(address, d.last)
 	if d.last.Err != nil {
-		d.wire.trace.line("*", "cannot connect to "+address+": "+describe(d.last.Err))
 		return nil, d.last.Err
 	}
 	d.retried = d.retried || d.last.Retried
-	if d.wire.trace != nil {
-		d.wire.trace.line("*", describeConnect(d.last))
-	}
 	if d.last.Conn == nil {
 		return nil, nil // a half-open probe has no connection
 	}
@@ -69,14 +65,6 @@ func (d *dials) nodeFailed() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.last.Err != nil && judgeFault(d.last).Blame == probe.BlameNode
-}
-
-func describeConnect(report socket.Report) string {
-	took := report.Connect.Round(time.Microsecond)
-	if report.Conn == nil {
-		return fmt.Sprintf("%v answered the SYN in %v", report.Destination, took)
-	}
-	return fmt.Sprintf("connected to %v from %v in %v", report.Destination, report.Conn.LocalAddr(), took)
 }
 
 // end closes every connection, and reports on the attempt as a loop would have.

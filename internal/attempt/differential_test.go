@@ -36,7 +36,7 @@ func compare(t *testing.T, specs []*probe.Spec) map[probe.Outcome]int {
 			defer func() { <-slots }()
 			wanted := make(chan kubelet.Verdict)
 			go func() { wanted <- reference.Probe(t.Context(), spec) }()
-			got, want := checker.Once(t.Context(), spec), <-wanted
+			got, want := checker.Run(t.Context(), spec), <-wanted
 			if got.Outcome != want.Outcome || got.Blame == probe.BlameNode || strings.Contains(got.Message, "secret") {
 				t.Errorf("%s: got %+v, want %.200v", spec.Target(), got.Result, want)
 			}
@@ -77,13 +77,13 @@ func TestVerdictsOnNginxAreTheKubelets(t *testing.T) {
 		t.Error("too few probes reached nginx")
 	}
 	checker := newChecker(t)
-	expectText(t, checker.Once(t.Context(), specOf("http", at(82), "/")).Message, "HTTP 400", expectsTLS)
+	expectText(t, checker.Run(t.Context(), specOf("http", at(82), "/")).Message, "HTTP 400", expectsTLS)
 	for _, scheme := range []string{"h2c", "grpc"} {
 		spec := specOf(scheme, at(82), "")
 		spec.Timeout = time.Second
-		testlab.Eventually(t, scheme+" to suspect TLS", func() bool { return strings.Contains(checker.Once(t.Context(), spec).Message, "expects TLS") })
+		testlab.Eventually(t, scheme+" to suspect TLS", func() bool { return strings.Contains(checker.Run(t.Context(), spec).Message, "expects TLS") })
 	}
-	expectText(t, checker.Once(t.Context(), specOf("https", at(80), "/")).Message, "answered in plaintext")
+	expectText(t, checker.Run(t.Context(), specOf("https", at(80), "/")).Message, "answered in plaintext")
 }
 
 func TestVerdictsOnGRPCAreTheKubelets(t *testing.T) {
@@ -182,7 +182,7 @@ func TestGRPCDialsAgainOnlyWhenTheKubeletWould(t *testing.T) {
 			spec.Timeout = timeout
 			return spec
 		}
-		got, reference := newChecker(t).Once(t.Context(), flaky()), kubelet.New().Probe(t.Context(), flaky())
+		got, reference := newChecker(t).Run(t.Context(), flaky()), kubelet.New().Probe(t.Context(), flaky())
 		if got.Outcome != want || reference.Outcome != want {
 			t.Errorf("timeout %v: got %+v, and the reference %v; want %s", timeout, got.Result, reference, want)
 		}

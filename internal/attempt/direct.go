@@ -4,36 +4,74 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"net"
 	"net/http"
+	"time"
 
 	"github.com/nolinger/nolinger/probe"
 	"github.com/nolinger/nolinger/socket"
 )
 
-// Run makes one attempt on the caller's goroutine, for a caller that has no schedule.
+// Run makes one attempt and waits for it, for a caller that has no schedule and no loop.
 func (c *Checker) Run(ctx context.Context, spec *probe.Spec) Attempt {
-	ctx, cancel := context.WithTimeout(ctx, spec.Timeout)
-	defer cancel()
-	return c.Prepare(spec, nil, nil).runOffLoop(ctx, cancel, socket.Report{})
+	return c.await(c.Prepare(ctx, spec, nil, nil))
 }
 
-// Forward sends a request of the caller's making, by the deadline of its
-// context, as a sidecar does: with a probe's connections and redirects, but
+func (c *Checker) await(k *Check) Attempt {
+	var err error
+	if k.loop, err = c.ownLoop(); err != nil {
+		return judgeUnready(err)
+	}
+	made := make(chan Attempt, 1)
+	k.done = func(attempt Attempt) { made <- attempt }
+	k.loop.Post(k.Start)
+	select {
+	case attempt := <-made:
+		return attempt
+	case <-c.ctx.Done():
+		return judgeUnready(net.ErrClosed)
+	}
+}
+
+func (c *Checker) ownLoop() (_ *socket.Loop, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.loop == nil {
+		if c.loop, err = c.dialer.NewLoop(); err != nil {
+			return nil, err
+		}
+		c.offLoop.Go(func() {
+			_ = c.loop.Run(c.ctx, nil) // however it ends, its callers must stop waiting
+			c.cancel()
+		})
+	}
+	return c.loop, nil
+}
+
+// Forward sends a request of the caller's making, within timeout,
+// as a sidecar does: with a probe's connections and redirects, but
 // accepting gzip, and reading the body to its end. It returns the final status
 // and the start of the body; trouble with the body is no error.
-func (c *Checker) Forward(request *http.Request, offerHTTP2 bool) (status int, body []byte, err error) {
-	ctx, cancel := context.WithCancel(request.Context())
-	defer cancel()
-	dials := &dials{ctx: ctx, cancel: cancel, dialer: c.dialer, mode: socket.Abort}
-	transport := newTransport(dials, &tls.Config{InsecureSkipVerify: true}, false, func(t *http.Transport) {
-		t.DisableCompression = false
-		if t.Protocols.SetHTTP2(offerHTTP2); !offerHTTP2 {
-			t.TLSHandshakeTimeout = 0
+func (c *Checker) Forward(request *http.Request, timeout time.Duration, offerHTTP2 bool) (status int, body []byte, err error) {
+	var final fetched
+	k := c.Prepare(request.Context(), &probe.Spec{Timeout: timeout}, nil, nil)
+	k.onLoop, k.run = false, func(_ *Check, ctx context.Context, dials *dials) Attempt {
+		transport := newTransport(dials, &tls.Config{InsecureSkipVerify: true}, false, func(t *http.Transport) {
+			t.DisableCompression = false
+			if t.Protocols.SetHTTP2(offerHTTP2); !offerHTTP2 {
+				t.TLSHandshakeTimeout = 0
+			}
+		})
+		var err error
+		final, err = fetch(request.WithContext(ctx), transport, true)
+		report := dials.end(err)
+		if final.status == 0 {
+			return judgeFault(report) // unlike the error, it quotes no reply
 		}
-	})
-	final, err := fetch(request.WithContext(ctx), transport, true)
-	if report := dials.end(err); final.status == 0 {
-		return 0, nil, errors.New(judgeFault(report).Message) // unlike the error, it quotes no reply
+		return passed(report, "")
+	}
+	if attempt := c.await(k); !attempt.Outcome.Passed() {
+		return 0, nil, errors.New(attempt.Message)
 	}
 	return final.status, final.body, nil
 }

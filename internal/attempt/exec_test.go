@@ -25,7 +25,7 @@ func TestCommandVerdicts(t *testing.T) {
 		{[]string{"sh", "-c", "sleep 2 &"}, probe.Success, "exit status 0", ""},
 		{[]string{"/no/such/program"}, probe.Unknown, "could not be run", ""},
 	} {
-		got := newChecker(t).Once(t.Context(), &probe.Spec{Protocol: probe.Exec, Command: c.command, Timeout: patience})
+		got := newChecker(t).Run(t.Context(), &probe.Spec{Protocol: probe.Exec, Command: c.command, Timeout: patience})
 		if got.Outcome != c.outcome || !strings.Contains(got.Message, c.message) || got.Output != c.output {
 			t.Errorf("%q: %+v", c.command, got.Result)
 		}
@@ -33,7 +33,7 @@ func TestCommandVerdicts(t *testing.T) {
 }
 
 func TestCommandLeavesNothingRunning(t *testing.T) {
-	got := newChecker(t).Once(t.Context(), &probe.Spec{Protocol: probe.Exec, Command: []string{"sh", "-c", "sleep 100 & echo $!"}, Timeout: patience})
+	got := newChecker(t).Run(t.Context(), &probe.Spec{Protocol: probe.Exec, Command: []string{"sh", "-c", "sleep 100 & echo $!"}, Timeout: patience})
 	expect(t, got, probe.Success, probe.ReasonOK, probe.BlameNone)
 	testlab.Eventually(t, "process "+got.Output+" to end", func() bool {
 		stat, err := os.ReadFile("/proc/" + got.Output + "/stat")

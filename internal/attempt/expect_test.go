@@ -36,14 +36,14 @@ func TestExpectations(t *testing.T) {
 		target, _ := serveReplies(t, func(string) string { return c.reply })
 		spec, checker := specFor(probe.HTTP, target, "/"), newChecker(t)
 		spec.Expect = &c.expect
-		if got := checker.Once(t.Context(), spec); got.Outcome != c.want || got.Output != c.output {
+		if got := checker.Run(t.Context(), spec); got.Outcome != c.want || got.Output != c.output {
 			t.Errorf("%q with %+v: got %+v", c.reply, c.expect, got.Result)
 		}
-		if checker.Prepare(spec, nil, nil).onLoop != (c.expect.Body == "") {
+		if checker.Prepare(t.Context(), spec, nil, nil).onLoop != (c.expect.Body == "") {
 			t.Errorf("%+v: only a body pattern should leave the loop", c.expect)
 		}
 		spec.Container = &probe.Container{Name: "web"}
-		if got := checker.Once(t.Context(), spec); got.Output != "" {
+		if got := checker.Run(t.Context(), spec); got.Output != "" {
 			t.Errorf("a container's probe has the output %q", got.Output)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 
@@ -83,9 +84,13 @@ func judgeBrokenBody(status string, fail bool, report socket.Report) Attempt {
 
 // runHTTP makes the attempt with net/http.
 func (k *Check) runHTTP(ctx context.Context, dials *dials) Attempt {
+	var patternErr error
+	if expect := k.spec.Expect; k.pattern == nil && expect != nil && expect.Body != "" {
+		k.pattern, patternErr = regexp.Compile(expect.Body)
+	}
 	headers, hidden, headersErr := readHeaders(k.spec.Headers)
 	config, configErr := k.files.config(k.spec.TLS)
-	if err := cmp.Or(k.patternErr, headersErr, configErr); err != nil {
+	if err := cmp.Or(patternErr, headersErr, configErr); err != nil {
 		return judgeUnready(err)
 	}
 	dials.wire.trace.hide(hidden)

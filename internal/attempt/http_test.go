@@ -61,7 +61,7 @@ func TestRequestIsTheKubelets(t *testing.T) {
 		target, heads := serveReplies(t, func(string) string { return okReply })
 		spec := specFor(probe.HTTP, target, c.path)
 		spec.Headers = c.headers
-		expect(t, newChecker(t).Once(t.Context(), spec), probe.Success, probe.ReasonOK, probe.BlameNone)
+		expect(t, newChecker(t).Run(t.Context(), spec), probe.Success, probe.ReasonOK, probe.BlameNone)
 		want := strings.NewReplacer("ADDRESS", target.String(), "\n", "\r\n").Replace("GET " + c.uri + " HTTP/1.1\n" + c.want + "\n\n")
 		if got := <-heads; got != want {
 			t.Errorf("path %q sent\n%s\nwant\n%s", c.path, got, want)
@@ -73,7 +73,7 @@ func TestIllegalHeaderValueFailsUnsent(t *testing.T) {
 	target, heads := serveReplies(t, func(string) string { return okReply })
 	spec := specFor(probe.HTTP, target, "/")
 	spec.Headers = []probe.Header{{Name: "X-Token", Value: "secret\r\nInjected: 1"}}
-	got := newChecker(t).Once(t.Context(), spec)
+	got := newChecker(t).Run(t.Context(), spec)
 	expect(t, got, probe.Failure, probe.ReasonProtocol, probe.BlameTarget)
 	if len(heads) > 0 || strings.Contains(got.Message, "secret") {
 		t.Errorf("%d requests, message %q", len(heads), got.Message)
@@ -87,7 +87,7 @@ func TestRedirectKeepsHeadersAndMayChangePort(t *testing.T) {
 	})
 	spec := specFor(probe.HTTP, first, "/first")
 	spec.Headers = []probe.Header{{Name: "X-Trace", Value: "7"}, {Name: "Host", Value: "shop.example"}}
-	expect(t, newChecker(t).Once(t.Context(), spec), probe.Failure, probe.ReasonHTTPStatus, probe.BlameTarget)
+	expect(t, newChecker(t).Run(t.Context(), spec), probe.Failure, probe.ReasonHTTPStatus, probe.BlameTarget)
 	request, err := http.ReadRequest(bufio.NewReader(strings.NewReader(<-heads)))
 	if err != nil || request.Host != second.String() || request.Header.Get("X-Trace") != "7" || !strings.HasSuffix(request.Referer(), "/first") {
 		t.Errorf("second hop: %+v, %v", request, err)
@@ -105,7 +105,7 @@ func TestMessagesHoldNothingOfTheReply(t *testing.T) {
 		"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nsecret line\r\n\r\n",
 	} {
 		target, _ := serveReplies(t, func(string) string { return reply })
-		got := newChecker(t).Once(t.Context(), specFor(probe.HTTP, target, "/"))
+		got := newChecker(t).Run(t.Context(), specFor(probe.HTTP, target, "/"))
 		if got.Outcome.Passed() || got.Message == "" || strings.Contains(got.Message, "secret") {
 			t.Errorf("%q gave %s: %q", reply, got.Outcome, got.Message)
 		}
@@ -135,7 +135,7 @@ func TestFaultsHaveTheirReasons(t *testing.T) {
 			t.Parallel()
 			spec := specFor(probe.HTTP, serve(t, c.handle), "/")
 			spec.Timeout = 2 * time.Second
-			expect(t, newChecker(t).Once(t.Context(), spec), c.outcome, c.reason, probe.BlameTarget)
+			expect(t, newChecker(t).Run(t.Context(), spec), c.outcome, c.reason, probe.BlameTarget)
 		})
 	}
 }
@@ -146,7 +146,7 @@ func TestResultHasItsPhaseTimes(t *testing.T) {
 	for _, host := range []string{"127.0.0.1", "localhost"} {
 		spec := specFor(probe.HTTP, target, "/")
 		spec.Host = host
-		got := newChecker(t).Once(t.Context(), spec)
+		got := newChecker(t).Run(t.Context(), spec)
 		if got.Outcome != probe.Success || got.Connect <= 0 || got.Response < delay || got.Duration < got.Connect+got.Response {
 			t.Errorf("%s: %+v", host, got)
 		}

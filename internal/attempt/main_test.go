@@ -1,7 +1,6 @@
 package attempt
 
 import (
-	"context"
 	"net"
 	"net/netip"
 	"sync"
@@ -71,19 +70,4 @@ func expect(t *testing.T, got Attempt, outcome probe.Outcome, reason probe.Reaso
 	if got.Outcome != outcome || got.Reason != reason || got.Blame != blame {
 		t.Fatalf("got %s, %s, %s (%s); want %s, %s, %s", got.Outcome, got.Reason, got.Blame, got.Message, outcome, reason, blame)
 	}
-}
-
-// Once makes one attempt on a loop of its own.
-func (c *Checker) Once(ctx context.Context, spec *probe.Spec) (attempt Attempt) {
-	loop, err := c.dialer.NewLoop()
-	if err == nil {
-		ctx, stop := context.WithCancel(ctx)
-		defer stop()
-		loop.Post(c.Prepare(spec, loop, func(a Attempt) { attempt = a; stop() }).Start)
-		err = loop.Run(ctx, nil)
-	}
-	if err != nil {
-		attempt.Message = err.Error()
-	}
-	return attempt
 }

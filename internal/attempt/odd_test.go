@@ -93,7 +93,7 @@ func TestOddRepliesGetTheRecordedVerdict(t *testing.T) {
 			}), path)
 			spec.Timeout = 4 * time.Second
 			cases.Go(func() {
-				got := checker.Once(t.Context(), spec)
+				got := checker.Run(t.Context(), spec)
 				if got.Outcome != c.Result || requests.Load() != c.Requests || got.Blame == probe.BlameNode {
 					t.Errorf("%s by %s: %+v after %d requests; want %s after %d", c.Name, way, got.Result, requests.Load(), c.Result, c.Requests)
 				}

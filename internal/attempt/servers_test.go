@@ -136,8 +136,7 @@ func repeater(t *testing.T, traced context.Context, spec *probe.Spec) func() Att
 	go func() { stopped <- loop.Run(t.Context(), nil) }()
 	t.Cleanup(func() { must(t, <-stopped) })
 	attempts := make(chan Attempt, 1)
-	k := checker.Prepare(spec, loop, func(a Attempt) { attempts <- a })
-	k.TraceTo(traced)
+	k := checker.Prepare(traced, spec, loop, func(a Attempt) { attempts <- a })
 	return func() Attempt {
 		loop.Post(k.Start)
 		return <-attempts

@@ -1,14 +1,16 @@
 package attempt
 
 import (
+	"context"
+
 	"github.com/nolinger/nolinger/probe"
 	"github.com/nolinger/nolinger/socket"
 )
 
 // runTCP is the way of a host whose name needs resolving.
-func runTCP(spec *probe.Spec, dials *dials) Attempt {
-	_, err := dials.dial(spec.Address())
-	return judgeConnect(spec, dials.end(err))
+func (k *Check) runTCP(_ context.Context, dials *dials) Attempt {
+	_, err := dials.dial(k.spec.Address())
+	return judgeConnect(k.spec, dials.end(err))
 }
 
 func judgeConnect(spec *probe.Spec, report socket.Report) Attempt {

@@ -21,7 +21,7 @@ func TestTCPProbeIsACleanEmptyStream(t *testing.T) {
 	checker := newChecker(t)
 	for _, spec.Host = range []string{"127.0.0.1", "localhost", "::ffff:127.0.0.1"} {
 		for _, spec.Close = range []probe.CloseMode{probe.Abort, probe.Graceful} {
-			expect(t, checker.Once(t.Context(), spec), probe.Success, probe.ReasonOK, probe.BlameNone)
+			expect(t, checker.Run(t.Context(), spec), probe.Success, probe.ReasonOK, probe.BlameNone)
 			if err := <-streams; !errors.Is(err, io.EOF) {
 				t.Errorf("%s, %s: the server read %v", spec.Host, spec.Close, err)
 			}
@@ -43,7 +43,7 @@ func TestConnectFaults(t *testing.T) {
 		} {
 			spec := specFor(protocol, netip.MustParseAddrPort("127.0.0.1:9"), "/")
 			spec.Host = host
-			expect(t, checker.Once(t.Context(), spec), probe.Failure, reason, probe.BlameTarget)
+			expect(t, checker.Run(t.Context(), spec), probe.Failure, reason, probe.BlameTarget)
 		}
 	}
 }
@@ -71,7 +71,7 @@ func TestNoDescriptorIsTheNodesFault(t *testing.T) {
 		for _, host := range []string{"127.0.0.1", "localhost"} {
 			spec := specFor(protocol, target, "/")
 			spec.Host = host
-			loop.Post(checker.Prepare(spec, loop, func(a Attempt) { attempts <- a }).Start)
+			loop.Post(checker.Prepare(t.Context(), spec, loop, func(a Attempt) { attempts <- a }).Start)
 			expect(t, <-attempts, probe.Unknown, probe.ReasonFDLimit, probe.BlameNode)
 		}
 	}

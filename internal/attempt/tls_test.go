@@ -57,7 +57,7 @@ func TestProxyVariablesAreIgnored(t *testing.T) {
 	defer server.Close()
 	spec := specOf("https", address, "/")
 	spec.Headers = []probe.Header{{Name: "Host", Value: "shop.example"}}
-	expect(t, newChecker(t).Once(t.Context(), spec), probe.Success, probe.ReasonOK, probe.BlameNone)
+	expect(t, newChecker(t).Run(t.Context(), spec), probe.Success, probe.ReasonOK, probe.BlameNone)
 	if got := <-names; got != [2]string{"shop.example", ""} {
 		t.Errorf("Host and TLS server name: %q", got)
 	}
@@ -86,7 +86,7 @@ func TestVerification(t *testing.T) {
 				if spec.TLS = &c.settings; c.settings.CAFile == "" {
 					spec.TLS.CAFile = own
 				}
-				got := newChecker(t).Once(t.Context(), spec)
+				got := newChecker(t).Run(t.Context(), spec)
 				if expectText(t, got.Message, c.want); got.Outcome.Passed() != (c.want == "") || !got.CertificateExpiry.Equal(c.expiry) {
 					t.Errorf("got %+v", got.Result)
 				}
@@ -153,7 +153,7 @@ func TestMismatchOfTLSAndPlaintextIsNamed(t *testing.T) {
 	} {
 		// A loaded machine may miss the short timeout, which spares gRPC its second dial.
 		testlab.Eventually(t, c.scheme+" to say "+c.want, func() bool {
-			got := checker.Once(t.Context(), doomed(specOf(c.scheme, c.target, "")))
+			got := checker.Run(t.Context(), doomed(specOf(c.scheme, c.target, "")))
 			if !got.TimedOut && (got.Outcome.Passed() || !strings.Contains(got.Message, c.want)) {
 				t.Errorf("%s: got %+v, want %q", c.scheme, got.Result, c.want)
 			}
@@ -166,7 +166,7 @@ func TestHandshakeIsCapped(t *testing.T) {
 	t.Parallel()
 	spec := specOf("https", serve(t, func(conn *net.TCPConn) { _, _ = io.Copy(io.Discard, conn) }), "/")
 	spec.Timeout = time.Minute
-	got := newChecker(t).Once(t.Context(), spec)
+	got := newChecker(t).Run(t.Context(), spec)
 	expect(t, got, probe.Failure, probe.ReasonTLS, probe.BlameTarget)
 	if expectText(t, got.Message, "timed out in the TLS handshake"); got.Duration < maxHandshake {
 		t.Errorf("gave up after %v", got.Duration)
@@ -183,6 +183,6 @@ func TestNoPortIsTheNodesFaultInEveryProtocol(t *testing.T) {
 	checker, target := New(dialer), serveHTTP(t, nil, sayOK)
 	defer checker.Close()
 	for _, scheme := range schemes {
-		expect(t, checker.Once(t.Context(), specOf(scheme, target, "")), probe.Unknown, probe.ReasonPortExhaustion, probe.BlameNode)
+		expect(t, checker.Run(t.Context(), specOf(scheme, target, "")), probe.Unknown, probe.ReasonPortExhaustion, probe.BlameNode)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/nolinger/nolinger/internal/report/printable"
+	"github.com/nolinger/nolinger/socket"
 )
 
 const (
@@ -28,21 +29,21 @@ type traceKey struct{}
 // "*" marks a note, ">" what was sent and "<" what came back. Nothing is written
 // once the attempt or the context has ended.
 func WithTrace(ctx context.Context, w io.Writer) context.Context {
-	return context.WithValue(ctx, traceKey{}, w)
+	return context.WithValue(ctx, traceKey{}, func() *trace { return &trace{w: w, wanted: ctx} })
 }
 
-// TraceTo makes the check's attempts write to the trace of ctx, if it has one.
-// They then run off the loop. Call it before Start.
-func (k *Check) TraceTo(ctx context.Context) {
-	if w, ok := ctx.Value(traceKey{}).(io.Writer); ok {
-		k.newTrace = func() *trace { return &trace{w: w, wanted: ctx} }
-		k.onLoop = false
+func newTrace(ctx context.Context) *trace {
+	if begin, ok := ctx.Value(traceKey{}).(func() *trace); ok {
+		return begin()
 	}
+	return nil
 }
 
 // A trace writes one attempt's exchange. A nil trace writes nothing.
 type trace struct {
 	wanted context.Context
+	// received is what the loop has read.
+	received string
 
 	mu      sync.Mutex
 	w       io.Writer // nil once the attempt has ended
@@ -59,6 +60,39 @@ func (t *trace) line(mark, text string) {
 		// A trace that cannot be written must not change the verdict.
 		_, _ = fmt.Fprintln(t.w, strings.TrimSpace(mark+" "+printable.Line(t.secrets.mask(text), maxTraceLine)))
 	}
+}
+
+func (t *trace) connect(address string, report socket.Report) {
+	switch took := report.Connect.Round(time.Microsecond); {
+	case t == nil:
+	case !report.Connected:
+		t.line("*", "cannot connect to "+address+": "+describe(report.Err))
+	case report.Conn != nil:
+		t.line("*", fmt.Sprintf("connected to %v from %v in %v", report.Destination, report.Conn.LocalAddr(), took))
+	case !report.Source.IsValid():
+		t.line("*", fmt.Sprintf("%v answered the SYN in %v", report.Destination, took))
+	default:
+		t.line("*", fmt.Sprintf("connected to %v from %v in %v", report.Destination, report.Source, took))
+	}
+}
+
+// exchange writes an attempt that ended on the loop, as it was on the wire.
+func (t *trace) exchange(address string, report socket.Report, request []byte) {
+	t.connect(address, report)
+	if !report.Connected {
+		return
+	}
+	for line := range strings.Lines(string(request)) {
+		t.line(">", strings.TrimRight(line, "\r\n"))
+	}
+	header, blank, body := t.received, "\r\n\r\n", ""
+	if before, after, found := strings.Cut(header, blank); found {
+		header, body = before+blank, after
+	}
+	for line := range strings.Lines(header) {
+		t.line("<", strings.TrimRight(line, "\r\n"))
+	}
+	t.body([]byte(body))
 }
 
 func (t *trace) hide(values secrets) {

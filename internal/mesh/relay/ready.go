@@ -91,13 +91,11 @@ func (r *Readiness) checkEnvoy(ctx context.Context) error {
 }
 
 func (r *Readiness) stats(ctx context.Context, filter string, timeout time.Duration) (map[string]uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+r.EnvoyAdmin+"/stats?usedonly&filter="+filter, nil)
 	if err != nil {
 		return nil, err
 	}
-	status, body, err := r.Checker.Forward(request, false)
+	status, body, err := r.Checker.Forward(request, timeout, false)
 	if err != nil {
 		return nil, fmt.Errorf("ask Envoy's admin port: %w", err)
 	} else if status != http.StatusOK {

@@ -133,17 +133,15 @@ func (r *Relay) run(request *http.Request, prober istio.Prober) reply {
 	if prober.TimeoutSeconds > 0 {
 		timeout = time.Duration(prober.TimeoutSeconds) * time.Second
 	}
-	ctx, cancel := context.WithTimeout(request.Context(), timeout)
-	defer cancel()
 	answer := reply{status: http.StatusOK}
 	var err error
 	switch {
 	case prober.HTTPGet != nil:
-		answer.status, answer.body, err = r.forward(ctx, request, prober.HTTPGet)
+		answer.status, answer.body, err = r.forward(request, prober.HTTPGet, timeout)
 	case prober.TCPSocket != nil:
-		err = r.check(ctx, probe.Spec{Protocol: probe.TCP, Timeout: timeout}, prober.TCPSocket.Port)
+		err = r.check(request.Context(), probe.Spec{Protocol: probe.TCP, Timeout: timeout}, prober.TCPSocket.Port)
 	default:
-		err = r.check(ctx, probe.Spec{
+		err = r.check(request.Context(), probe.Spec{
 			Protocol: probe.GRPC, Timeout: timeout, Service: *cmp.Or(prober.GRPC.Service, new("")),
 			Headers: []probe.Header{{Name: "User-Agent", Value: request.UserAgent()}},
 		}, prober.GRPC.Port)
@@ -173,13 +171,13 @@ func (r *Relay) check(ctx context.Context, spec probe.Spec, port istio.Port) err
 	return nil
 }
 
-func (r *Relay) forward(ctx context.Context, incoming *http.Request, action *istio.HTTPGet) (int, []byte, error) {
+func (r *Relay) forward(incoming *http.Request, action *istio.HTTPGet, timeout time.Duration) (int, []byte, error) {
 	scheme, port := "http://", strconv.Itoa(int(action.Port))
 	if action.Scheme == "HTTPS" {
 		scheme = "https://"
 	}
 	url := scheme + net.JoinHostPort(r.Application, port) + "/" + strings.TrimPrefix(action.Path, "/")
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	request, err := http.NewRequestWithContext(incoming.Context(), http.MethodGet, url, nil)
 	if err != nil {
 		return 0, nil, err
 	}
@@ -187,5 +185,5 @@ func (r *Relay) forward(ctx context.Context, incoming *http.Request, action *ist
 	if host, asked, err := net.SplitHostPort(incoming.Host); err == nil && asked == strconv.Itoa(r.StatusPort) {
 		request.Host = net.JoinHostPort(host, port)
 	}
-	return r.Checker.Forward(request, r.OfferHTTP2)
+	return r.Checker.Forward(request, timeout, r.OfferHTTP2)
 }

@@ -1,0 +1,50 @@
+package attempt
+
+import (
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/nolinger/nolinger/probe"
+)
+
+// A Node tells what the kernel did during an attempt. Its answers may wait for netlink.
+type Node interface {
+	// DropsRose reports that conntrack dropped a packet.
+	DropsRose(start, end time.Time) bool
+	// NearlyFullSince is about the conntrack table.
+	NearlyFullSince(start time.Time) bool
+	// OverflowsRose reports that a neighbour table refused an entry.
+	OverflowsRose(start, end time.Time) bool
+	// LacksNeighbour reports that the next hop is known to have no entry.
+	LacksNeighbour(destination netip.Addr) bool
+}
+
+// AsksNode reports that [Attempt.Judge] may ask the node, and so must not run on a loop.
+func (a *Attempt) AsksNode() bool { return a.TimedOut && a.Reason == probe.ReasonConnectTimeout }
+
+// Judge moves a timeout's blame to the node if there is evidence about that very
+// attempt; lost is how long the prober was held up during it. Whatever the
+// target did say, a refusal or a status, stays the target's.
+func (a *Attempt) Judge(node Node, timeout, lost time.Duration) probe.Result {
+	start, end := a.Time, a.Time.Add(a.Duration)
+	switch {
+	case !a.TimedOut:
+	// A short stall matters only if it cut into the time that the target had to answer.
+	case lost >= timeout/2, lost >= timeout/4 && a.Silence < timeout/10*7:
+		return blameNode(a.Result, probe.ReasonProberStall, fmt.Sprintf("the prober was not running for %v", lost.Round(time.Millisecond)))
+	case !a.AsksNode():
+	// A race for one tuple counts as a drop too, however empty the table is.
+	case a.Untracked && node.DropsRose(start, end) && node.NearlyFullSince(start):
+		return blameNode(a.Result, probe.ReasonConntrackFull, "the node's conntrack table was full")
+	case node.OverflowsRose(start, end) && node.LacksNeighbour(a.Destination.Addr()):
+		return blameNode(a.Result, probe.ReasonNoBuffers, "the node's neighbour table was full")
+	}
+	return a.Result
+}
+
+func blameNode(result probe.Result, reason probe.Reason, cause string) probe.Result {
+	result.Outcome, result.Reason, result.Blame = probe.Unknown, reason, probe.BlameNode
+	result.Message = cause + ": " + result.Message
+	return result
+}

@@ -1,0 +1,152 @@
+package attempt
+
+import (
+	"context"
+	"net/netip"
+	"regexp"
+	"time"
+
+	"github.com/nolinger/nolinger/probe"
+	"github.com/nolinger/nolinger/socket"
+)
+
+// A Check is one spec, ready to run again and again, one attempt at a time.
+type Check struct {
+	checker *Checker
+	ctx     context.Context
+	spec    *probe.Spec
+	loop    *socket.Loop
+	done    func(Attempt)
+
+	addr netip.Addr // invalid if the host is a name
+	// onLoop tells that the exchange is simple enough for the loop.
+	onLoop  bool
+	request []byte
+	// run makes the attempt off the loop.
+	run func(*Check, context.Context, *dials) Attempt
+	// pattern is what the body must match, if anything.
+	pattern *regexp.Regexp
+	files   *tlsFiles // nil until an attempt leaves the loop
+
+	startedAt time.Time
+	reply     reply
+	trace     *trace
+}
+
+// Prepare does once what every attempt would otherwise repeat. The spec must be
+// valid and active. After each Start, done is called on the loop's goroutine.
+// ctx may ask for a trace, and its end cuts short what runs off the loop.
+func (c *Checker) Prepare(ctx context.Context, spec *probe.Spec, loop *socket.Loop, done func(Attempt)) *Check {
+	k := &Check{checker: c, ctx: ctx, spec: spec, loop: loop, done: done}
+	k.addr, _ = netip.ParseAddr(spec.Host)
+	switch spec.Protocol {
+	case probe.HTTP:
+		if spec.Expect == nil || spec.Expect.Body == "" {
+			k.request = plainRequest(spec)
+		}
+		k.run, k.onLoop = (*Check).runHTTP, k.request != nil
+	case probe.GRPC:
+		k.run = (*Check).runGRPC
+	case probe.Exec:
+		k.run = func(_ *Check, ctx context.Context, _ *dials) Attempt { return c.runExec(ctx, spec) }
+	default:
+		k.run, k.onLoop = (*Check).runTCP, true
+	}
+	return k
+}
+
+// Start begins an attempt. It must be called on the loop's goroutine.
+func (k *Check) Start() {
+	k.startedAt, k.reply, k.trace = time.Now(), reply{}, newTrace(k.ctx)
+	addr, known := k.addr, k.addr.IsValid()
+	if !known && k.onLoop {
+		addr, known = k.checker.dialer.Resolved(k.spec.Host)
+	}
+	if !known || !k.onLoop {
+		k.leaveLoop(socket.Report{})
+		return
+	}
+	k.loop.Start(socket.Plan{
+		Destination: netip.AddrPortFrom(addr, k.spec.Port),
+		Deadline:    k.deadline(),
+		Close:       closeMode(k.spec),
+		Request:     k.request,
+		Handler:     (*loopHandler)(k),
+		WantSource:  k.trace != nil,
+	})
+}
+
+func (k *Check) deadline() time.Time { return k.startedAt.Add(k.spec.Timeout) }
+
+// loopHandler is a Check as its loop sees it.
+type loopHandler Check
+
+func (h *loopHandler) Receive(data []byte) socket.Step {
+	if h.trace != nil {
+		h.trace.received = string(data)
+	}
+	h.reply = parseReply(data)
+	return h.reply.step
+}
+
+func (h *loopHandler) Done(report socket.Report) {
+	var attempt Attempt
+	k := (*Check)(h)
+	switch {
+	case report.Conn != nil:
+		k.leaveLoop(report)
+		return
+	case k.spec.Protocol == probe.HTTP:
+		attempt = judgeReply(k.reply, k.spec.Expect, report)
+	default:
+		attempt = judgeConnect(k.spec, report)
+	}
+	if k.trace != nil {
+		k.traceAndFinish(report, k.timed(attempt))
+	} else {
+		k.done(k.timed(attempt))
+	}
+}
+
+// traceAndFinish writes what the loop exchanged. It leaves the loop, as a writer may block.
+func (k *Check) traceAndFinish(report socket.Report, attempt Attempt) {
+	k.checker.OffLoop(k.loop, func() { k.trace.exchange(k.spec.Address(), report, k.request) }, func() { k.done(attempt) })
+}
+
+// leaveLoop runs the attempt on a goroutine. If begun holds a connection, the
+// request has been sent on it already.
+func (k *Check) leaveLoop(begun socket.Report) {
+	if k.files == nil {
+		k.files = new(tlsFiles)
+	}
+	var attempt Attempt
+	k.checker.OffLoop(k.loop, func() {
+		ctx, cancel := context.WithDeadline(k.ctx, k.deadline())
+		defer cancel()
+		defer context.AfterFunc(k.checker.ctx, cancel)()
+		defer k.trace.end()
+		attempt = k.run(k, ctx, &dials{ctx: ctx, cancel: cancel, dialer: k.checker.dialer, mode: closeMode(k.spec), begun: begun, wire: wire{trace: k.trace}})
+	}, func() { k.done(k.timed(attempt)) })
+}
+
+func (k *Check) timed(attempt Attempt) Attempt {
+	attempt.Time, attempt.Duration = k.startedAt, time.Since(k.startedAt)
+	if k.spec.Protocol == probe.SYN && attempt.Connect > 0 {
+		// The wait for its batch is our lag, not the target's latency.
+		attempt.Time, attempt.Duration = attempt.Time.Add(attempt.Duration-attempt.Connect), attempt.Connect
+	}
+	return attempt
+}
+
+func closeMode(spec *probe.Spec) socket.CloseMode {
+	switch {
+	case spec.Protocol == probe.SYN:
+		return socket.HalfOpen
+	case spec.Close == probe.Silent:
+		return socket.Silent
+	case spec.Close == probe.Graceful:
+		return socket.Graceful
+	default:
+		return socket.Abort
+	}
+}
