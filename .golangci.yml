@@ -83,6 +83,11 @@ linters:
             - github.com/nolinger/nolinger/internal/smallfile
           deny:
             - {pkg: github.com/nolinger/nolinger/, desc: "attempt imports only probe, socket, printable and smallfile"}
+        httpserver:
+          list-mode: lax
+          files: ["${config-path}/internal/httpserver/**", "!$test"]
+          deny:
+            - {pkg: github.com/nolinger/nolinger/, desc: "the server imports nothing of ours"}
         source:
           list-mode: lax
           files: ["${config-path}/internal/source/**", "!$test"]

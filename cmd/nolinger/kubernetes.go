@@ -21,6 +21,7 @@ import (
 	"github.com/nolinger/nolinger/internal/kube/names"
 	"github.com/nolinger/nolinger/internal/kube/pressure"
 	"github.com/nolinger/nolinger/internal/shield"
+	"github.com/nolinger/nolinger/internal/source/feed"
 	"github.com/nolinger/nolinger/internal/source/pods"
 )
 
@@ -93,11 +94,13 @@ func (f *kubernetesFlags) start(ctx context.Context, parts *errgroup.Group, d *d
 		return d.Node, func() bool { return true }
 	}
 	watcher, recorder := pods.NewWatcher(f.client, f.node), events.NewRecorder(f.client, f.node, logger)
-	controller := gate.New(gate.Options{
-		Client: f.client, Daemon: d, Recorder: recorder, Logger: logger,
-		Choice: f.choice, AllAddresses: allAddresses, Gates: f.gates,
-	})
-	watcher.OnChange(controller.PodChanged)
+	probes := &feed.Feed{Apply: d.Apply, Record: recorder.Pod, Logger: logger, Choice: f.choice, AllAddresses: allAddresses}
+	if f.gates {
+		gates := gate.New(gate.Options{Client: f.client, Daemon: d, Logger: logger, Feed: probes})
+		probes.Gates = gates
+		parts.Go(func() error { gates.Run(ctx); return nil })
+	}
+	watcher.OnChange(probes.PodChanged)
 	namer := names.New(watcher)
 	watcher.OnChange(namer.PodChanged)
 	node = func() conntrack.Snapshot { return namer.Describe(d.Node()) }
@@ -116,7 +119,6 @@ func (f *kubernetesFlags) start(ctx context.Context, parts *errgroup.Group, d *d
 	}
 	logger.Info("watching pods", "node", f.node, "server", f.client.Get().URL().Host)
 	parts.Go(func() error { recorder.Run(ctx); return nil })
-	parts.Go(func() error { controller.Run(ctx); return nil })
 	parts.Go(func() error { watcher.Run(ctx); return nil })
 	return node, watcher.Synced
 }

@@ -17,9 +17,9 @@ import (
 
 	"github.com/nolinger/nolinger/internal/attempt"
 	"github.com/nolinger/nolinger/internal/gc"
+	"github.com/nolinger/nolinger/internal/httpserver"
 	"github.com/nolinger/nolinger/internal/mesh/istio"
 	"github.com/nolinger/nolinger/internal/mesh/relay"
-	"github.com/nolinger/nolinger/internal/report/api"
 	"github.com/nolinger/nolinger/socket"
 )
 
@@ -146,7 +146,7 @@ func (f *relayFlags) run(command *cobra.Command) error {
 	logger.Info("relay started", "version", version(), "listen", status.Addr().String(), "application", host, "probers", len(probers))
 	gc.TuneForRelay()
 	for listener, handler := range handlers {
-		parts.Go(func() error { return api.Serve(ctx, listener, handler, "", logger) })
+		parts.Go(func() error { return httpserver.Serve(ctx, listener, handler, "", logger) })
 	}
 	return parts.Wait()
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/nolinger/nolinger/daemon"
 	"github.com/nolinger/nolinger/internal/attempt"
 	"github.com/nolinger/nolinger/internal/gc"
+	"github.com/nolinger/nolinger/internal/httpserver"
 	"github.com/nolinger/nolinger/internal/report/api"
 	"github.com/nolinger/nolinger/internal/report/metrics"
 	"github.com/nolinger/nolinger/internal/shield"
@@ -118,7 +119,7 @@ func (f *runFlags) run(command *cobra.Command) error {
 	handler := api.NewHandler(api.Options{Daemon: d, Metrics: series.Handler(d), Node: node, Shield: series.Shield, Ready: ready})
 	parts.Go(func() error { return d.Run(ctx) })
 	parts.Go(func() error { return shielded.Run(ctx) })
-	parts.Go(func() error { return api.Serve(ctx, listener, handler, f.webConfig, logger) })
+	parts.Go(func() error { return httpserver.Serve(ctx, listener, handler, f.webConfig, logger) })
 	go exitIfStuck(ctx, d.Ping, func() {
 		logger.Error("a probe loop has stopped turning; exiting in order to be restarted")
 		os.Exit(int(exitFailed))

@@ -15,6 +15,7 @@ import (
 
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/daemon"
+	"github.com/nolinger/nolinger/internal/source/feed"
 	"github.com/nolinger/nolinger/internal/source/pods"
 	"github.com/nolinger/nolinger/probe"
 	"github.com/nolinger/nolinger/socket"
@@ -62,7 +63,9 @@ func TestProbesThatFindNoRoomWaitForIt(t *testing.T) {
 	first, second, faster, third, gone := pod("first", "100ms"), pod("second", "100ms"), pod("second", "50ms"), pod("third", "50ms"), pod("gone", "50ms")
 	synctest.Test(t, func(t *testing.T) {
 		var events recordedEvents
-		c := New(Options{Daemon: d, Recorder: &events, Logger: slog.New(slog.DiscardHandler), Gates: true})
+		f := &feed.Feed{Apply: d.Apply, Record: events.Pod, Logger: slog.New(slog.DiscardHandler)}
+		c := New(Options{Daemon: d, Feed: f})
+		f.Gates = c
 		defer c.queue.ShutDown()
 		expect := func(when string, p *corev1.Pod, probes int, reason string) {
 			t.Helper()
@@ -71,25 +74,25 @@ func TestProbesThatFindNoRoomWaitForIt(t *testing.T) {
 			}
 		}
 		for _, p := range []*corev1.Pod{first, second, gone, third} {
-			c.PodChanged(nil, p)
+			f.PodChanged(nil, p)
 		}
 		expect("when full", third, 0, reasonNoProbes)
-		c.PodChanged(second, faster)
+		f.PodChanged(second, faster)
 		expect("after an edit that does not fit", faster, 0, reasonNoProbes)
 		time.Sleep(time.Minute)
 		expect("beside the others", first, 1, reasonNotPassed)
 
 		for _, p := range []*corev1.Pod{gone, faster, first} {
-			c.PodChanged(p, nil)
+			f.PodChanged(p, nil)
 		}
-		time.Sleep(offerPeriod + time.Second)
+		time.Sleep(feed.OfferPeriod + time.Second)
 		expect("once there is room", third, 1, reasonNotPassed)
 		if left := c.states(gone.UID); len(left) > 0 {
 			t.Errorf("a deleted pod has the probes %v", left)
 		}
 
-		c.mu.Lock()
-		defer c.mu.Unlock()
+		c.Feed.Lock()
+		defer c.Feed.Unlock()
 		var told []string
 		for _, event := range events {
 			if name, message, found := strings.Cut(event, " ProbesLeftOut: "); found && strings.Contains(message, "held open") {

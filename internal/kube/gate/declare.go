@@ -10,13 +10,6 @@ import (
 	"github.com/nolinger/nolinger/probe"
 )
 
-// The reasons of Events.
-const (
-	reasonInvalid    = "InvalidProbes"
-	reasonNoBackstop = "NoBackstopProbe"
-	reasonLeftOut    = "ProbesLeftOut"
-)
-
 const heldOpen = "The readiness gate " + string(conditionType) + " is held open, so only the kubelet's probes decide whether the pod is Ready"
 
 // declare reads the pod's annotation. An error says what is wrong, and what is done about it.
@@ -90,14 +83,4 @@ func (t *tracked) missingBackstop() string {
 	}
 	return fmt.Sprintf("No readinessProbe in container %s. The gate %s stays as it is while nolinger is down, so keep a slow one as a backstop",
 		strings.Join(bare, ", "), conditionType)
-}
-
-func summarize(faults []error) string {
-	switch len(faults) {
-	case 0:
-		return ""
-	case 1:
-		return faults[0].Error()
-	}
-	return fmt.Sprintf("%v (and %d more)", faults[0], len(faults)-1)
 }

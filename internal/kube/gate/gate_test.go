@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -71,14 +72,14 @@ func TestALateWatchDoesNotUndoOurWrite(t *testing.T) {
 }
 
 func TestMissedEventsAreMadeUpFor(t *testing.T) {
-	c := New(Options{})
+	c := New(Options{Feed: new(sync.Mutex)})
 	defer c.queue.ShutDown()
 	events, done := make(chan daemon.Event), make(chan struct{})
 	go func() { c.listen(events); close(done) }()
 	events <- daemon.Event{} // the first look is over
-	c.mu.Lock()
+	c.Feed.Lock()
 	c.pods["u"] = gatedPod(t, nil)
-	c.mu.Unlock()
+	c.Feed.Unlock()
 	events <- daemon.Event{Missed: 1}
 	close(events)
 	if <-done; c.queue.Len() != 1 {

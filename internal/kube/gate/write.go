@@ -29,9 +29,6 @@ func (c *Controller) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer c.queue.ShutDown()
-	if !c.Gates {
-		return
-	}
 	for range writers {
 		running.Go(func() {
 			for c.writeNext(ctx) {
@@ -59,8 +56,8 @@ func (c *Controller) listen(events <-chan daemon.Event) {
 }
 
 func (c *Controller) enqueueAll() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.Feed.Lock()
+	defer c.Feed.Unlock()
 	for uid := range c.pods {
 		c.queue.Add(uid)
 	}
@@ -94,8 +91,8 @@ func (c *Controller) reconcile(ctx context.Context, uid types.UID) error {
 		return fmt.Errorf("pod %s: %w", name(pod), err)
 	}
 	c.Logger.Info("readiness gate written", "pod", name(pod), "status", condition.Status, "reason", condition.Reason)
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.Feed.Lock()
+	defer c.Feed.Unlock()
 	if t := c.pods[uid]; t != nil {
 		t.observe(condition, version)
 	}
@@ -104,8 +101,8 @@ func (c *Controller) reconcile(ctx context.Context, uid types.UID) error {
 
 // plan returns the condition to write now, if any.
 func (c *Controller) plan(uid types.UID) (*corev1.Pod, *corev1.PodCondition) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.Feed.Lock()
+	defer c.Feed.Unlock()
 	t := c.pods[uid]
 	if t == nil || !gated(t.pod) {
 		return nil, nil

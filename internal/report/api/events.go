@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nolinger/nolinger/daemon"
+	"github.com/nolinger/nolinger/internal/httpserver"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -41,7 +42,7 @@ func (r *routes) events(w http.ResponseWriter, request *http.Request) {
 		}
 		// Each write gets its own deadline, so only a client that stops reading is dropped.
 		if err = request.Context().Err(); err == nil {
-			err = control.SetWriteDeadline(time.Now().Add(writeTimeout))
+			err = control.SetWriteDeadline(time.Now().Add(httpserver.WriteTimeout))
 		}
 		if err == nil {
 			err = writeEvent(w, event, names)

@@ -6,7 +6,7 @@ import (
 )
 
 // Each kind of request has a limit of its own, so that none can crowd out another.
-// Together they leave some of maxConnections to /healthz and /readyz, which have none.
+// Together they leave some of the server's connections to /healthz and /readyz, which have none.
 const (
 	maxStreams = 32
 	maxLists   = 64

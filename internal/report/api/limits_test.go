@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nolinger/nolinger/internal/httpserver"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -19,12 +20,12 @@ const unsendable = 4 << 20
 func TestQuietClientsGiveWayOldestFirst(t *testing.T) {
 	s := startServer(t, NewHandler(startDaemon(t)))
 	stream := s.expect(t, "/api/v1/events", http.StatusOK)
-	quiet := make([]net.Conn, 2*maxConnections)
+	quiet := make([]net.Conn, 2*httpserver.MaxConnections)
 	for i := range quiet {
 		quiet[i] = s.send(t, []string{"", "GET /metrics HTTP/1.1\r\nHo"}[i%2])
 	}
 	s.expect(t, "/healthz", http.StatusOK)
-	for i, conn := range quiet[:maxConnections] {
+	for i, conn := range quiet[:httpserver.MaxConnections] {
 		// One that had merely timed out in mid-request would have been told so.
 		if n, err := conn.Read(make([]byte, 1)); n > 0 || errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Fatalf("connection %d read %d bytes, error %v", i, n, err)
@@ -44,7 +45,7 @@ func TestANewcomerIsClosedWhenAllAreBeingAnswered(t *testing.T) {
 		_ = http.NewResponseController(w).Flush()
 		<-request.Context().Done()
 	}))
-	for range maxConnections {
+	for range httpserver.MaxConnections {
 		s.expect(t, "/", http.StatusOK)
 	}
 	if _, err := s.send(t, "").Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
@@ -140,7 +141,7 @@ func TestOddRequests(t *testing.T) {
 }
 
 func TestLimitsLeaveConnectionsForHealthChecks(t *testing.T) {
-	if busy := maxStreams + maxLists + maxScrapes + maxOthers; busy >= maxConnections {
-		t.Errorf("other requests can hold %d of %d connections", busy, maxConnections)
+	if busy := maxStreams + maxLists + maxScrapes + maxOthers; busy >= httpserver.MaxConnections {
+		t.Errorf("other requests can hold %d of %d connections", busy, httpserver.MaxConnections)
 	}
 }

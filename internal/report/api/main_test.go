@@ -12,6 +12,7 @@ import (
 
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/daemon"
+	"github.com/nolinger/nolinger/internal/httpserver"
 	"github.com/nolinger/nolinger/internal/testlab"
 	"github.com/nolinger/nolinger/probe"
 )
@@ -34,7 +35,7 @@ func startServer(t *testing.T, handler http.Handler) server {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	background(t, func() error {
-		return Serve(t.Context(), smallBuffers{listener}, handler, "", slog.New(slog.DiscardHandler))
+		return httpserver.Serve(t.Context(), smallBuffers{listener}, handler, "", slog.New(slog.DiscardHandler))
 	})
 	return server(listener.Addr().String())
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/nolinger/nolinger/daemon"
+	"github.com/nolinger/nolinger/internal/httpserver"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -52,7 +53,7 @@ func (r *routes) probes(w http.ResponseWriter, _ *http.Request) {
 	chunk, separator := bytes.NewBufferString(`{"probes":[`), ""
 	encoder, names := json.NewEncoder(chunk), r.newNamer()
 	// Waiting for turns is not the client's fault, so only the time spent sending counts against it.
-	patience := writeTimeout
+	patience := httpserver.WriteTimeout
 	send := func() error {
 		r.turn.Unlock()
 		defer r.turn.Lock()

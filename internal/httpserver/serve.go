@@ -1,4 +1,5 @@
-package api
+// Package httpserver serves HTTP within limits, for the daemon and the relay.
+package httpserver
 
 import (
 	"context"
@@ -17,8 +18,9 @@ const (
 	// maxHTTP2Streams keeps one connection from standing for hundreds.
 	maxHTTP2Streams = 16
 	readTimeout     = 10 * time.Second
-	writeTimeout    = 30 * time.Second
 	idleTimeout     = 90 * time.Second
+	// WriteTimeout bounds an answer, unless its handler sets another deadline.
+	WriteTimeout = 30 * time.Second
 )
 
 // Serve answers requests until ctx ends, and then closes the listener and all connections.
@@ -32,7 +34,7 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler, web
 		MaxHeaderBytes: maxHeaderBytes,
 		HTTP2:          &http.HTTP2Config{MaxConcurrentStreams: maxHTTP2Streams, MaxReadFrameSize: maxHeaderBytes},
 		ReadTimeout:    readTimeout,
-		WriteTimeout:   writeTimeout,
+		WriteTimeout:   WriteTimeout,
 		IdleTimeout:    idleTimeout,
 		ErrorLog:       slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 	}

@@ -1,4 +1,4 @@
-package api
+package httpserver
 
 import (
 	"context"
@@ -10,13 +10,13 @@ import (
 )
 
 const (
-	// maxConnections bounds the descriptors that clients can take from the probes.
-	maxConnections = 256
+	// MaxConnections bounds the descriptors that clients can take from the probes.
+	MaxConnections = 256
 	// grace is the time that a connection has to state its request before it can lose its place.
 	grace = 100 * time.Millisecond
 )
 
-// connections keeps to maxConnections by closing the one that has been quiet for
+// connections keeps to MaxConnections by closing the one that has been quiet for
 // longest. If newcomers had to wait instead, idle clients could lock a health check out.
 type connections struct {
 	mu  sync.Mutex
@@ -43,7 +43,7 @@ func (c *connections) admit(ctx context.Context, conn net.Conn) context.Context 
 func (c *connections) place(conn net.Conn, state *connection) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.all) == maxConnections {
+	if len(c.all) == MaxConnections {
 		quietest := c.quietest()
 		if quietest == nil {
 			hangUp(conn)
