@@ -82,7 +82,6 @@ int count_connects(__u64 *arguments)
 	return 0;
 }
 
-// Decoded by decodeSocket in census_linux.go.
 struct socket_record {
 	__u32 address[4];
 	__u16 port;
@@ -94,6 +93,9 @@ struct socket_record {
 	__u32 consumer;
 	__s32 ticks_left;
 };
+
+// Keeps the type in the BTF, where bpf2go finds it.
+const struct socket_record *socket_record_type __attribute__((unused));
 
 // Streams records and fills no map, so no number of destinations overflows it.
 SEC("iter/tcp")

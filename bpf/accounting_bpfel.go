@@ -51,6 +51,19 @@ type accountingOwner struct {
 	KeptFrom uint16
 }
 
+type accountingSocketRecord struct {
+	_            structs.HostLayout
+	Address      [4]uint32
+	Port         uint16
+	LocalPort    uint16
+	State        uint8
+	Expiring     uint8
+	NoTimestamps uint8
+	Padding      uint8
+	Consumer     uint32
+	TicksLeft    int32
+}
+
 type accountingTotals struct {
 	_                    structs.HostLayout
 	Home                 accountingCounts
@@ -62,14 +75,15 @@ type accountingTotals struct {
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	accountingMapConsumers      = "consumers"
-	accountingMapDestinations   = "destinations"
-	accountingMapOwners         = "owners"
-	accountingMapTotals         = "totals"
-	accountingProgCountConnects = "count_connects"
-	accountingProgCountEntries  = "count_entries"
-	accountingProgListSockets   = "list_sockets"
-	accountingVarHomeNetns      = "home_netns"
+	accountingMapConsumers        = "consumers"
+	accountingMapDestinations     = "destinations"
+	accountingMapOwners           = "owners"
+	accountingMapTotals           = "totals"
+	accountingProgCountConnects   = "count_connects"
+	accountingProgCountEntries    = "count_entries"
+	accountingProgListSockets     = "list_sockets"
+	accountingVarHomeNetns        = "home_netns"
+	accountingVarSocketRecordType = "socket_record_type"
 )
 
 // loadAccounting returns the embedded CollectionSpec for accounting.
@@ -133,7 +147,8 @@ type accountingMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type accountingVariableSpecs struct {
-	HomeNetns *ebpf.VariableSpec `ebpf:"home_netns"`
+	HomeNetns        *ebpf.VariableSpec `ebpf:"home_netns"`
+	SocketRecordType *ebpf.VariableSpec `ebpf:"socket_record_type"`
 }
 
 // accountingObjects contains all objects after they have been loaded into the kernel.
@@ -175,7 +190,8 @@ func (m *accountingMaps) Close() error {
 //
 // It can be passed to loadAccountingObjects or ebpf.CollectionSpec.LoadAndAssign.
 type accountingVariables struct {
-	HomeNetns *ebpf.Variable `ebpf:"home_netns"`
+	HomeNetns        *ebpf.Variable `ebpf:"home_netns"`
+	SocketRecordType *ebpf.Variable `ebpf:"socket_record_type"`
 }
 
 // accountingPrograms contains all programs after they have been loaded into the kernel.

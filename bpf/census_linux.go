@@ -2,12 +2,12 @@ package bpf
 
 import (
 	"bufio"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"net/netip"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -28,9 +28,6 @@ type Socket struct {
 	Consumer uint32
 }
 
-// socketRecordSize is the size of struct socket_record.
-const socketRecordSize = 32
-
 // Sockets streams the listening and connected TCP sockets of the calling
 // thread's network namespace, listeners first. It fails if [Census] is missing.
 func (s *Set) Sockets(visit func(Socket)) error {
@@ -48,27 +45,19 @@ func (s *Set) Sockets(visit func(Socket)) error {
 		return fmt.Errorf("clock_getres: %w", err)
 	}
 	records := bufio.NewReaderSize(persistentReader{stream}, 32<<10)
-	var record [socketRecordSize]byte
+	var record accountingSocketRecord
+	raw := unsafe.Slice((*byte)(unsafe.Pointer(&record)), unsafe.Sizeof(record)) // binary.Read would reflect on every socket
 	for {
-		if _, err := io.ReadFull(records, record[:]); errors.Is(err, io.EOF) {
+		if _, err := io.ReadFull(records, raw); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("read the census: %w", err)
 		}
-		visit(decodeSocket(&record, time.Duration(tick.Nano())))
-	}
-}
-
-func decodeSocket(record *[socketRecordSize]byte, tick time.Duration) Socket {
-	address := netip.AddrFrom16([16]byte(record[:16])).Unmap()
-	return Socket{
-		Peer:         netip.AddrPortFrom(address, binary.LittleEndian.Uint16(record[16:])),
-		LocalPort:    binary.LittleEndian.Uint16(record[18:]),
-		State:        record[20],
-		Expiring:     record[21] != 0,
-		NoTimestamps: record[22] != 0,
-		Consumer:     binary.LittleEndian.Uint32(record[24:]),
-		Left:         time.Duration(max(0, int32(binary.LittleEndian.Uint32(record[28:])))) * tick,
+		visit(Socket{
+			Peer: addressOf(record.Address, record.Port), LocalPort: record.LocalPort, State: record.State, Consumer: record.Consumer,
+			Expiring: record.Expiring != 0, NoTimestamps: record.NoTimestamps != 0,
+			Left: time.Duration(int64(max(0, record.TicksLeft)) * tick.Nano()),
+		})
 	}
 }
 
