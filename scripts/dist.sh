@@ -15,12 +15,19 @@ epoch=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || echo 0)}
 (($#)) || fail "name an architecture, such as amd64"
 [[ $version =~ ^[0-9A-Za-z][0-9A-Za-z.+_~-]*$ ]] || fail "VERSION may hold only letters, digits and . + _ ~ -"
 
-export CGO_ENABLED=0
+# gRPC's trace page calls methods by name, so the linker would keep them all.
+# Inlining swells Kubernetes' generated code, which no probe runs.
+GOFLAGS="${GOFLAGS:-} $(<scripts/size.flags)"
+export GOFLAGS CGO_ENABLED=0
+most_bytes=25000000
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 build() { # ARCH OUTPUT
   GOOS=linux GOARCH=$1 "$go" build -trimpath -ldflags="-s -X main.release=$version" -o "$2" ./cmd/nolinger
+  local bytes
+  bytes=$(wc -c <"$2")
+  ((bytes <= most_bytes)) || fail "the $1 binary is $bytes bytes, and the limit is $most_bytes; -ldflags=-dumpdep shows what keeps code linked"
 }
 
 # The licences of what is linked in ask for their text to go with the binary.
