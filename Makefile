@@ -4,27 +4,40 @@ VMFLAGS       ?=
 E2EFLAGS      ?=
 BENCHFLAGS    ?=
 HOLD          ?= 70s
-LINT_VERSION  := v2.15.0
+LINT_VERSION  := 2.12.2
 # Modules of their own, so that importers of nolinger do not inherit what they need.
 TOOL_MODULES  := tools/dashboards tools/image
-GOLANGCI_LINT ?= bin/golangci-lint
+LINT_HOME     := bin/lint-$(LINT_VERSION)
+GOLANGCI_LINT ?= $(LINT_HOME)/bin/golangci-lint
+RACE_PACKAGES := ./daemon ./socket ./conntrack $(wildcard ./internal/node) ./internal/attempt \
+	./internal/mesh/relay ./internal/report/api ./internal/kube/... ./internal/source/pods
 
-.PHONY: build demo test test-race test-vm test-e2e bench footprint lint generate provision
+# Go compiles everything again for each set of flags, so every target has these, and so do
+# the builds that tests and scripts start. Vet runs once, in `make lint`.
+export GOFLAGS     += -trimpath -vet=off
+export CGO_ENABLED := 0
+# The race detector needs cgo. Its reports need no debug information, which takes time to make.
+RACE_ENV   := CGO_ENABLED=1
+RACE_FLAGS := -race -gcflags=all=-dwarf=false
+
+.PHONY: build demo test test-race test-vm test-e2e bench footprint lint check-arm64 generate provision download precompile
 
 build:
-	CGO_ENABLED=0 $(GO) build -trimpath -o bin/nolinger ./cmd/nolinger
+	$(GO) build -o bin/nolinger ./cmd/nolinger
 
 demo: build
 	bin/nolinger demo
 
-# The tests under test/ are sensitive to timing, so they run last and alone.
+# The tests under test/ are sensitive to timing, so they run last and one package at a time.
+# Those that run in parallel mostly wait. The binaries that they build link faster without debug information.
 test: provision
 	$(GO) test $(TESTFLAGS) $$($(GO) list ./... | grep -v "^$$($(GO) list -m)/test/")
-	$(GO) test $(TESTFLAGS) -count=1 -p=1 ./test/...
+	GOFLAGS="$$GOFLAGS -ldflags=-w" $(GO) test -parallel=4 $(TESTFLAGS) -count=1 -p=1 ./test/...
 	set -e; for module in $(TOOL_MODULES); do $(GO) test -C $$module $(TESTFLAGS) -count=1 ./...; done
 
+# The concurrent packages under the race detector.
 test-race: provision
-	$(GO) test -race $(TESTFLAGS) ./daemon ./socket ./internal/report/api ./internal/attempt ./internal/kube/... ./internal/source/pods
+	$(RACE_ENV) $(GO) test $(RACE_FLAGS) $(TESTFLAGS) $(RACE_PACKAGES)
 
 # The tests that depend on the kernel, on Debian's 6.1 and 6.12 under QEMU.
 test-vm:
@@ -49,10 +62,14 @@ footprint: provision
 lint: provision $(GOLANGCI_LINT)
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "not formatted: $$files"; exit 1; }
 	$(GO) vet -tags vm,e2e ./...
-	$(GOLANGCI_LINT) run --build-tags vm,e2e ./...
-	set -e; for module in $(TOOL_MODULES); do (cd $$module && $(GO) vet ./... && "$(abspath $(GOLANGCI_LINT))" run ./...); done
+	$(GOLANGCI_LINT) run --timeout=0 --build-tags vm,e2e ./...
+	set -e; for module in $(TOOL_MODULES); do (cd $$module && $(GO) vet ./... && "$(abspath $(GOLANGCI_LINT))" run --timeout=0 ./...); done
 	npx --yes -p typescript@7.1.2 tsc -p internal/report/page
 	git grep -lIzE '^#(!.*[/ ]| shellcheck shell=)(ba)?sh$$' -- ':!*.go' ':!*.md' ':!*.yaml' ':!*.txtar' | xargs -0 shellcheck
+
+# Compiles the packages that speak to the kernel for arm64. Only `make dist` builds the whole for it.
+check-arm64:
+	GOARCH=arm64 $(GO) build ./socket ./bpf ./conntrack ./internal/kernel/... ./internal/shield
 
 generate: provision
 	$(GO) generate ./bpf ./internal/shield
@@ -60,7 +77,18 @@ generate: provision
 provision:
 	@scripts/provision.sh || echo "Going on: whatever needs a missing program will say so." >&2
 
+# These two only fill caches, so that .ci/run can do that beside other work.
+download: $(GOLANGCI_LINT)
+	set -e; for module in . $(TOOL_MODULES); do $(GO) mod download -C $$module; done
+
+precompile:
+	set -e; for module in $(TOOL_MODULES); do $(GO) list -C $$module -export -deps -test ./... >/dev/null; done
+	$(RACE_ENV) $(GO) list $(RACE_FLAGS) -export -deps -test $(RACE_PACKAGES) >/dev/null
+
 include deploy/deploy.mk $(wildcard mk/*.mk)
 
-bin/golangci-lint:
-	GOBIN="$(CURDIR)/bin" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+# From conda-forge if there is micromamba. Otherwise from source, which takes minutes.
+$(LINT_HOME)/bin/golangci-lint:
+	command -v micromamba >/dev/null && \
+		micromamba create -y -q -p "$(CURDIR)/$(LINT_HOME)" --override-channels -c conda-forge golangci-lint=$(LINT_VERSION) || \
+		GOBIN="$(CURDIR)/$(@D)" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
