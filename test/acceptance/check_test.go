@@ -39,6 +39,7 @@ status:
 }
 
 func TestCheckShowsPhasesAndTheExchange(t *testing.T) {
+	t.Parallel()
 	where := loopback(t)
 	p := expectExit(t, where, 1, launch{args: []string{"check", "-v", "--timeout", "20s", "-H", "X-Trace: 7", "http://" + serve(t, where, healthy) + "/fail"}})
 	expectText(t, p.Stdout(), `^failure: HTTP 503 \[http_status, blame: target\]\n  connect .*s, response .*s, total .*s\n$`)
@@ -46,6 +47,7 @@ func TestCheckShowsPhasesAndTheExchange(t *testing.T) {
 }
 
 func TestCheckWaitsForAService(t *testing.T) {
+	t.Parallel()
 	where := loopback(t)
 	var requests atomic.Int32
 	address := serve(t, where, func(w http.ResponseWriter, r *http.Request) {
@@ -61,12 +63,14 @@ func TestCheckWaitsForAService(t *testing.T) {
 }
 
 func TestCheckRunsEachProbeOfAManifest(t *testing.T) {
+	t.Parallel()
 	where := loopback(t)
 	p := expectExit(t, where, 1, launch{args: []string{"check", "-f", "-"}, stdin: podYAML(serve(t, where, healthy), "a")})
 	expectText(t, p.Stdout(), `shop/web/app/readiness +http://\S+ +success`, `shop/web/app/liveness +http://\S+/fail +failure +\S+ +HTTP 503`)
 }
 
 func TestKubeletMetricsFollowAPodsLife(t *testing.T) {
+	t.Parallel()
 	where, dir := loopback(t), publicDir(t)
 	address := serve(t, where, healthy)
 	writeFile(t, dir, "pod.yaml", podYAML(address, "a"))

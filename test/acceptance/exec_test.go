@@ -13,6 +13,7 @@ import (
 )
 
 func TestCommandsRunOnlyWhenAllowed(t *testing.T) {
+	t.Parallel()
 	where, dir, marks := loopback(t), publicDir(t), t.TempDir()
 	writeFile(t, dir, "own.yaml", fmt.Sprintf("probes: [{name: own, period: 20ms, timeout: 20s, exec: {command: [touch, %s/own]}}]", marks))
 	writeFile(t, dir, "pod.yaml", fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: p}, status: {podIP: 127.0.0.1},

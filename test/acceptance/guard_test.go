@@ -62,6 +62,7 @@ func (d *daemon) expectExcused(t testing.TB, name, reason string, results int) {
 }
 
 func TestNeighbourHoldsEveryPort(t *testing.T) {
+	t.Parallel()
 	lab := nginxLab(t)
 	limitEphemeralPorts(t, lab.Prober, 20)
 	hold(t, lab.Prober, target(0), 20)
@@ -176,6 +177,7 @@ func TestPausedDaemonFailsNoHealthyTarget(t *testing.T) {
 }
 
 func TestNoDescriptorsIsAnIncident(t *testing.T) {
+	t.Parallel()
 	where := loopback(t)
 	graceful := steady("web", "http://"+serve(t, where, healthy))
 	graceful.more = []string{"close: graceful"} // so that each run needs a new socket
@@ -193,6 +195,7 @@ func TestNoDescriptorsIsAnIncident(t *testing.T) {
 }
 
 func TestEventsStreamChanges(t *testing.T) {
+	t.Parallel()
 	where, dir := loopback(t), publicDir(t)
 	d := startDaemon(t, where, launch{args: []string{"-f", dir}})
 	response, err := d.client.Get("http://" + d.address + "/api/v1/events")

@@ -44,6 +44,7 @@ func serveOn(t testing.TB, where *testlab.Namespace, address string, handler htt
 }
 
 func TestRelayAnswersAsTheSidecarDoes(t *testing.T) {
+	t.Parallel()
 	pod := testlab.NewNamespace(t)
 	app := func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
@@ -107,6 +108,7 @@ func TestRelayAnswersAsTheSidecarDoes(t *testing.T) {
 }
 
 func TestRelayPassesTheRequestOn(t *testing.T) {
+	t.Parallel()
 	lab := testlab.NewPair(t)
 	lab.Target.Run(t, "ip", "address", "add", "::6/128", "dev", "lo")
 	seen := make(chan [2]string, 1)
@@ -150,6 +152,7 @@ func TestRelayGetsPastTheMeshAndLeavesNothing(t *testing.T) {
 }
 
 func TestRelayIsReadyOnceEnvoyAndTheBootstrapAre(t *testing.T) {
+	t.Parallel()
 	pod, dir := testlab.NewNamespace(t), publicDir(t)
 	d := startRelay(t, pod, pod, "127.0.0.1", "", "GRPC_XDS_BOOTSTRAP="+dir+"/bootstrap.json")
 	d.expectReply(t, "/healthz/ready", "503 ")

@@ -47,6 +47,7 @@ func probesOf(t *testing.T, manifest string) string {
 }
 
 func TestRewriteAgreesWithIstiosInjector(t *testing.T) {
+	t.Parallel()
 	samples := filepath.Join(testlab.Shared(t), "samples", "manifests")
 	read := func(name string) string {
 		data, err := os.ReadFile(filepath.Join(samples, name))
@@ -95,6 +96,7 @@ spec:
 `
 
 func TestRewriteKeepsCommentsAndCoversEachAction(t *testing.T) {
+	t.Parallel()
 	got := rewriteTwice(t, commentedPod)
 	for _, want := range []string{
 		"# The shop.\napiVersion: v1\nkind: Service\nmetadata:   {name: untouched}\n---\n", "name: shop # its name",
@@ -123,6 +125,7 @@ func TestRewriteKeepsCommentsAndCoversEachAction(t *testing.T) {
 }
 
 func TestTCPProbeBehindAProxyGetsAWarning(t *testing.T) {
+	t.Parallel()
 	where := loopback(t)
 	file := writeFile(t, publicDir(t), "pod.yaml", commentedPod+"    - name: istio-proxy\n")
 	expectText(t, expectExit(t, where, 0, launch{args: []string{"validate", "-f", file}}).Stdout(), `pod.yaml:23: .*only proves that istio-proxy accepts`, "0 errors, 2 warnings")

@@ -7,6 +7,7 @@ import (
 )
 
 func TestSYNProbes(t *testing.T) {
+	t.Parallel()
 	lab := nginxLab(t)
 	lab.Prober.Listen(t, ":80")
 	d := runProbes(t, lab.Prober, steady("v4", "syn://"+target(0)), steady("v6", "syn://"+target6(0)), steady("name", "syn://localhost:80"))

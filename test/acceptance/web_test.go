@@ -14,6 +14,7 @@ import (
 )
 
 func TestRoutesCanNeedTLSAndAPassword(t *testing.T) {
+	t.Parallel()
 	where, dir := loopback(t), t.TempDir()
 	certFile, keyFile := testlab.SelfSigned(t, time.Now().Add(time.Hour))
 	hash, err := bcrypt.GenerateFromPassword([]byte("open sesame"), bcrypt.MinCost)
