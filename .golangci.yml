@@ -65,14 +65,24 @@ linters:
             - github.com/nolinger/nolinger/internal/ports
           deny:
             - {pkg: github.com/nolinger/nolinger/, desc: "this package imports only kernel and ports"}
-        conntrack:
+        node:
           list-mode: lax
-          files: ["${config-path}/conntrack/**", "!$test"]
+          files: ["${config-path}/conntrack/**", "${config-path}/internal/node/**", "!$test"]
           allow:
+            - github.com/nolinger/nolinger/probe
+            - github.com/nolinger/nolinger/internal/node
+            - github.com/nolinger/nolinger/internal/report/finding
             - github.com/nolinger/nolinger/bpf
             - github.com/nolinger/nolinger/internal/kernel
           deny:
-            - {pkg: github.com/nolinger/nolinger/, desc: "conntrack imports only bpf and kernel"}
+            - {pkg: github.com/nolinger/nolinger/, desc: "the node imports only probe, finding, bpf and kernel"}
+        finding:
+          list-mode: lax
+          files: ["${config-path}/internal/report/finding/**", "!$test"]
+          allow:
+            - github.com/nolinger/nolinger/internal/report/format
+          deny:
+            - {pkg: github.com/nolinger/nolinger/, desc: "finding imports only format"}
         attempt:
           list-mode: lax
           files: ["${config-path}/internal/attempt/**", "!$test"]
@@ -107,8 +117,11 @@ linters:
             - github.com/nolinger/nolinger/socket
             - github.com/nolinger/nolinger/conntrack
             - github.com/nolinger/nolinger/internal/attempt
+            - github.com/nolinger/nolinger/internal/node
+            - github.com/nolinger/nolinger/internal/kernel/ctnetlink
+            - github.com/nolinger/nolinger/internal/report/finding
           deny:
-            - {pkg: github.com/nolinger/nolinger/, desc: "daemon imports only probe, attempt, socket and conntrack"}
+            - {pkg: github.com/nolinger/nolinger/, desc: "daemon imports only probe, attempt, socket, the node, its findings and ctnetlink"}
         internal:
           list-mode: lax
           files: ["${config-path}/internal/**", "!$test"]

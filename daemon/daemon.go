@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net/netip"
 	"sync"
 	"time"
 
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/internal/attempt"
+	"github.com/nolinger/nolinger/internal/kernel/ctnetlink"
+	"github.com/nolinger/nolinger/internal/node"
+	"github.com/nolinger/nolinger/internal/report/finding"
 	"github.com/nolinger/nolinger/probe"
 	"github.com/nolinger/nolinger/socket"
 )
@@ -46,16 +48,17 @@ type Run struct {
 
 // A Daemon runs probes. It is safe for concurrent use.
 type Daemon struct {
-	options Options
-	dialer  *socket.Dialer
-	checker *attempt.Checker
-	node    *conntrack.Monitor
-	guard   *guard
-	shards  []*shard
-	loops   []*socket.Loop
-	events  broadcast
-	catalog catalog
-	stopped chan struct{}
+	options   Options
+	dialer    *socket.Dialer
+	forgetter *ctnetlink.Conn // the dialer's own, so that no reading of the node delays it
+	checker   *attempt.Checker
+	node      *node.Sampler
+	guard     *guard
+	shards    []*shard
+	loops     []*socket.Loop
+	events    broadcast
+	catalog   catalog
+	stopped   chan struct{}
 }
 
 // New takes the daemon's ports and starts its accounting. Probes run once [Daemon.Run] is called.
@@ -63,26 +66,25 @@ func New(options Options) (*Daemon, error) {
 	options.MaxUnknown = cmp.Or(options.MaxUnknown, time.Minute)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	d := &Daemon{options: options, stopped: make(chan struct{})}
-	// The monitor needs the dialer's block, and nothing is dialled before both exist.
-	options.Socket.Forget = func(source, destination netip.AddrPort) (bool, error) {
-		return d.node.Forget(source, destination)
-	}
+	d.forgetter = ctnetlink.Open()
+	options.Socket.Forget = d.forgetter.Forget
 	var err error
 	if d.dialer, err = socket.NewDialer(options.Socket); err != nil {
-		return nil, err
+		return nil, errors.Join(err, d.forgetter.Close())
 	}
 	block := d.dialer.SourcePorts()
-	d.node, err = conntrack.Open(conntrack.Options{
+	d.node, err = node.Open(node.Options{
 		Accounting: options.Accounting,
 		OwnPorts:   [2]uint16{block.Low, block.High},
 		Logger:     options.Logger,
 	})
 	if err != nil {
-		return nil, errors.Join(err, d.dialer.Close())
+		return nil, errors.Join(err, d.dialer.Close(), d.forgetter.Close())
 	}
 	d.checker = attempt.New(d.dialer)
-	d.guard = newGuard(d.node, options, d.dialer.SetCaution, d.events.publish)
-	d.guard.look(time.Now())
+	d.guard = newGuard(d.node, &d.node.History, options, d.dialer.SetCaution, d.events.publish)
+	d.guard.cannotForget = d.forgetter.Err() != nil
+	d.guard.react(d.node.History.Take(time.Now()))
 	for range shardCount() {
 		loop, err := d.dialer.NewLoop()
 		if err != nil {
@@ -120,8 +122,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 	var running sync.WaitGroup
 	changes := d.Subscribe(ctx)
 	running.Go(func() { logEvents(d.options.Logger, changes) })
-	running.Go(func() { d.node.Run(ctx) })
-	running.Go(func() { d.guard.watch(ctx) })
+	running.Go(func() { d.node.Run(ctx, d.guard.react) })
 	running.Go(func() { d.guard.reportIncidents(ctx) })
 	errs := make([]error, len(d.shards))
 	for i, s := range d.shards {
@@ -137,25 +138,20 @@ func (d *Daemon) Run(ctx context.Context) error {
 
 func (d *Daemon) release() error {
 	d.checker.Close()
-	return errors.Join(d.dialer.Close(), d.node.Close())
+	return errors.Join(d.dialer.Close(), d.forgetter.Close(), d.node.Close())
 }
 
 // Node returns the node's headroom.
 func (d *Daemon) Node() conntrack.Snapshot {
-	snapshot := d.node.Snapshot()
-	if d.guard.pressed.Load() {
-		snapshot.Findings = append(snapshot.Findings, conntrack.Finding{
-			Severity: conntrack.Warning,
-			Message:  holdingBack,
-			Fix:      "Free conntrack entries, or raise net.netfilter.nf_conntrack_max. Full rate returns by itself under 80%.",
-		})
+	if d.HoldingBack() {
+		return node.Warn(d.node.Snapshot(), finding.Fact{Kind: finding.HoldingBack})
 	}
-	return snapshot
+	return d.node.Snapshot()
 }
 
 // HoldingBack reports that the conntrack table is nearly full, so that the
 // daemon avoids new entries and slows the sub-second probes that would make them.
-func (d *Daemon) HoldingBack() bool { return d.guard.pressed.Load() }
+func (d *Daemon) HoldingBack() bool { return d.guard.holdingBack.Load() }
 
 // Check runs spec once, now, and waits for its result. The run is judged like
 // any other, but counts in no state. [Daemon.Run] must be running.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"syscall"
+	"time"
 
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/probe"
@@ -35,7 +36,7 @@ func (g *guard) reportIncidents(ctx context.Context) {
 // gather reads the node afresh, as the last census may be from before the trouble. That takes time, so it never runs on a loop.
 func (g *guard) gather(id uint64, reason probe.Reason) *probe.Evidence {
 	evidence := &probe.Evidence{Incident: id, Figures: map[string]float64{}, Consumers: []probe.Consumer{}}
-	node, counters := g.node.Refresh(), g.node.Counters()
+	node, counters := g.node.Refresh(), g.Take(time.Now())
 	figures := map[string]*uint64{
 		"conntrack_entries": counters.Entries, "conntrack_max": counters.Max, "conntrack_drops": counters.Drops,
 		"allocation_failures": counters.AllocationFailures, "time_wait": node.Ports.TimeWait,
@@ -45,8 +46,8 @@ func (g *guard) gather(id uint64, reason probe.Reason) *probe.Evidence {
 		evidence.Destination = fullest.Address.String()
 		figures["ports_used"], figures["ports_capacity"] = &fullest.Used, &fullest.Capacity
 	}
-	if overflows, err := g.overflows.read(); err == nil && reason == probe.ReasonNoBuffers {
-		figures["neighbour_overflows"] = &overflows
+	if reason == probe.ReasonNoBuffers {
+		figures["neighbour_overflows"] = counters.NeighbourOverflows
 	}
 	if limit := new(syscall.Rlimit); reason == probe.ReasonFDLimit && syscall.Getrlimit(syscall.RLIMIT_NOFILE, limit) == nil {
 		figures["descriptors_limit"] = &limit.Cur

@@ -8,7 +8,7 @@ import (
 
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/internal/attempt"
-	"github.com/nolinger/nolinger/internal/testlab"
+	"github.com/nolinger/nolinger/internal/node"
 	"github.com/nolinger/nolinger/probe"
 	"github.com/nolinger/nolinger/socket"
 )
@@ -19,13 +19,18 @@ type fakeNode struct {
 	dataPaths                          []string
 }
 
-func (n *fakeNode) Drops() (uint64, error)      { return n.drops, nil }
 func (n *fakeNode) DataPaths() []string         { return n.dataPaths }
 func (n *fakeNode) Refresh() conntrack.Snapshot { return conntrack.Snapshot{} }
 
 func (n *fakeNode) Counters() conntrack.Counters {
 	return conntrack.Counters{Entries: &n.entries, Max: new(uint64(1000)), Drops: &n.drops, AllocationFailures: &n.allocationFailures}
 }
+
+func (n *fakeNode) history() *node.History {
+	return &node.History{ReadCounters: n.Counters, ReadOverflows: func() (uint64, error) { return 0, nil }, ReadNoNeighbour: func(netip.Addr) bool { return false }}
+}
+
+func (s *simulation) look(now time.Time) { s.guard.react(s.guard.Take(now)) }
 
 func fault(reason probe.Reason) attempt.Attempt {
 	return attempt.Attempt{
@@ -62,13 +67,13 @@ func TestBlameNeedsAllItsEvidence(t *testing.T) {
 		{response, signs{lost: 100 * ms}, response},
 	} {
 		s, overflows := simulate(t), uint64(0)
-		s.guard.overflows.read = func() (uint64, error) { return overflows, nil }
-		s.guard.lacksNeighbour = func(netip.Addr) bool { return c.noNeighbour }
-		s.guard.look(s.now.Add(-2 * time.Second))
+		s.guard.ReadOverflows = func() (uint64, error) { return overflows, nil }
+		s.guard.ReadNoNeighbour = func(netip.Addr) bool { return c.noNeighbour }
+		s.look(s.now.Add(-2 * time.Second))
 		if c.earlierDrops {
 			s.node.drops++
 		}
-		s.guard.look(s.now.Add(-time.Second))
+		s.look(s.now.Add(-time.Second))
 		if !c.roomy {
 			s.node.entries = 1000
 		}
@@ -137,13 +142,12 @@ func TestHistoryIsBoundedAndKeepsWhatGoesOn(t *testing.T) {
 
 func TestOthersTroubleIsAnIncident(t *testing.T) {
 	s := simulate(t)
-	s.guard.overflows.read = func() (uint64, error) { return 0, nil }
-	s.guard.look(s.now)
+	s.look(s.now)
 	s.node.drops++ // a race for a tuple, as the table has room
-	s.guard.look(s.now.Add(time.Second))
+	s.look(s.now.Add(time.Second))
 	same(t, "incidents", len(s.Incidents()), "0")
 	s.node.entries, s.node.drops, s.node.allocationFailures = 1000, 2, 1
-	s.guard.look(s.now.Add(2 * time.Second))
+	s.look(s.now.Add(2 * time.Second))
 	same(t, "incidents", len(s.Incidents()), "2")
 }
 
@@ -154,7 +158,7 @@ func TestOnlyProbesThatAddEntriesAreSlowed(t *testing.T) {
 		var perSecond []int
 		for i, entries := range []uint64{850, 900, 850, 799} {
 			s.node.entries, s.starts["fast"] = entries, nil
-			s.guard.look(s.now)
+			s.look(s.now)
 			s.runUntil(time.Duration(i+1) * time.Second)
 			perSecond = append(perSecond, len(s.starts["fast"]))
 		}
@@ -166,35 +170,10 @@ func TestForeignDataPathRestsPorts(t *testing.T) {
 	s := simulate(t)
 	var cautions []socket.Caution
 	s.guard.setCaution = func(c socket.Caution) { cautions = append(cautions, c) }
-	s.guard.look(s.now)
+	s.look(s.now)
 	s.node.dataPaths = []string{"cilium"}
-	s.guard.look(s.now)
+	s.look(s.now)
 	s.guard.ports.PortRest, s.node.entries = ms, 950
-	s.guard.look(s.now)
+	s.look(s.now)
 	same(t, "cautions", cautions, "[{0s false} {2s false} {0s true}]")
-}
-
-func TestNeighbourIsLookedUpInTheKernel(t *testing.T) {
-	if !testlab.Isolate(t) {
-		return
-	}
-	lab := testlab.NewPair(t)
-	if _, err := neighbourOverflows(); err != nil {
-		t.Error(err)
-	}
-	lab.Target.Listen(t, ":80")
-	for _, target := range []netip.Addr{testlab.TargetIPv4(0), testlab.TargetIPv6(0)} {
-		conn, err := lab.Prober.Dial("tcp", netip.AddrPortFrom(target, 80).String())
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer conn.Close()
-		if lacksNeighbour(target) {
-			t.Errorf("no neighbour for %v after a connect", target)
-		}
-	}
-	lab.Prober.Run(t, "ip", "route", "add", "198.18.7.0/24", "dev", testlab.Link)
-	if !lacksNeighbour(netip.MustParseAddr("198.18.7.7")) || lacksNeighbour(netip.MustParseAddr("127.0.0.1")) {
-		t.Error("an address never spoken to has an entry, or loopback lacks one")
-	}
 }

@@ -46,7 +46,7 @@ func simulate(t *testing.T, specs ...probe.Spec) *simulation {
 	s.always(probe.Success)
 	s.shard = &shard{
 		maxUnknown: time.Second,
-		guard:      newGuard(&s.node, Options{Logger: slog.New(slog.DiscardHandler)}, func(socket.Caution) {}, func(Event) {}),
+		guard:      newGuard(&s.node, s.node.history(), Options{Logger: slog.New(slog.DiscardHandler)}, func(socket.Caution) {}, func(Event) {}),
 		clock:      func() time.Time { return s.now },
 		wake:       func() {},
 		publish: func(e Event) {

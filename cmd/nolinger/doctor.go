@@ -13,6 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/kernel/sysctl"
+	"github.com/nolinger/nolinger/internal/node"
 	"github.com/nolinger/nolinger/internal/report/doctor"
 )
 
@@ -68,14 +70,14 @@ func (f *doctorFlags) run(command *cobra.Command) error {
 		// For anyone else the cause of a missing figure is plain, and the screen gives it.
 		options.Logger = slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil))
 	}
-	node, err := conntrack.Open(options)
+	monitor, err := conntrack.Open(options)
 	if err != nil {
 		fmt.Fprintln(command.ErrOrStderr(), "nolinger:", err)
 		return exitUnknown
 	}
-	defer node.Close()
-	watched := watchNode(command.Context(), node, f.watch)
-	report := doctor.Report{Snapshot: node.Refresh(), Estimate: estimate}
+	defer monitor.Close()
+	watched := watchNode(command.Context(), monitor, f.watch)
+	report := doctor.Report{Snapshot: monitor.Refresh(), Estimate: estimate}
 	// After the watch, so that doctor is not among the consumers; an interrupt only cuts that short.
 	if report.Shield, err = doctor.AskShield(context.WithoutCancel(command.Context()), daemon); err != nil {
 		report.ShieldUnknown = err.Error()
@@ -90,25 +92,26 @@ func (f *doctorFlags) run(command *cobra.Command) error {
 
 // estimate is nil without files. It fails on an invalid one, as the cost of
 // some of the probes would pass for the cost of all.
-func (f *doctorFlags) estimate(command *cobra.Command) (*doctor.Estimate, error) {
+func (f *doctorFlags) estimate(command *cobra.Command) (*node.Estimate, error) {
 	if len(f.from.paths) == 0 {
 		return nil, nil
 	}
-	f.from.host = cmp.Or(f.from.host, doctor.NoAddress)
+	f.from.host = cmp.Or(f.from.host, node.NoAddress)
 	specs, err := f.from.loadWhole(command)
 	if err != nil {
 		return nil, err
 	}
-	return doctor.NewEstimate(specs, doctor.ReadPortRules(os.DirFS("/proc/sys/net/ipv4"))), nil
+	rules, _ := node.ReadPortRules(sysctl.Text) // the screen says when the range is unknown
+	return node.NewEstimate(specs, rules), nil
 }
 
 // watchNode gives the forecast its samples, and returns how long it watched.
 // An interrupt only cuts it short.
-func watchNode(ctx context.Context, node *conntrack.Monitor, length time.Duration) time.Duration {
+func watchNode(ctx context.Context, monitor *conntrack.Monitor, length time.Duration) time.Duration {
 	const sampleEvery = time.Second
 	start := time.Now()
 	for left := length; left > 0 && ctx.Err() == nil; left = length - time.Since(start) {
-		node.Refresh()
+		monitor.Refresh()
 		select {
 		case <-ctx.Done():
 		case <-time.After(min(length-time.Since(start), sampleEvery)):

@@ -18,6 +18,7 @@ import (
 	"github.com/nolinger/nolinger/internal/attempt"
 	"github.com/nolinger/nolinger/internal/gc"
 	"github.com/nolinger/nolinger/internal/httpserver"
+	"github.com/nolinger/nolinger/internal/node"
 	"github.com/nolinger/nolinger/internal/report/api"
 	"github.com/nolinger/nolinger/internal/report/metrics"
 	"github.com/nolinger/nolinger/internal/shield"
@@ -112,11 +113,11 @@ func (f *runFlags) run(command *cobra.Command) error {
 	loader := fileLoader{daemon: d, shield: shielded, series: series, logger: logger}
 
 	parts, ctx := errgroup.WithContext(command.Context())
-	node, synced := f.kubernetes.start(ctx, parts, d, shielded, f.files.allAddresses, logger)
-	node = withShieldFindings(node, shielded)
-	series.Node, series.Shield = node, shielded.Status
+	named, synced := f.kubernetes.start(ctx, parts, d, shielded, f.files.allAddresses, logger)
+	snapshot := func() node.Snapshot { return node.Warn(named(), shielded.Facts()...) }
+	series.Node, series.Shield = snapshot, shielded.Status
 	ready := func() bool { return synced() && (len(f.files.paths) == 0 || loader.loaded.Load()) }
-	handler := api.NewHandler(api.Options{Daemon: d, Metrics: series.Handler(d), Node: node, Shield: series.Shield, Ready: ready})
+	handler := api.NewHandler(api.Options{Daemon: d, Metrics: series.Handler(d), Node: snapshot, Shield: series.Shield, Ready: ready})
 	parts.Go(func() error { return d.Run(ctx) })
 	parts.Go(func() error { return shielded.Run(ctx) })
 	parts.Go(func() error { return httpserver.Serve(ctx, listener, handler, f.webConfig, logger) })

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"slices"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/internal/ports"
 	"github.com/nolinger/nolinger/internal/shield"
 	"github.com/nolinger/nolinger/internal/source/pods"
@@ -61,19 +59,6 @@ func (f *shieldFlags) check(own socket.Options) error {
 func (f *shieldFlags) open(logger *slog.Logger) (*shield.Shield, error) {
 	f.Logger = logger
 	return shield.Open(f.Options)
-}
-
-// withShieldFindings puts the shield's findings before those that are only for information.
-func withShieldFindings(node func() conntrack.Snapshot, s *shield.Shield) func() conntrack.Snapshot {
-	return func() conntrack.Snapshot {
-		snapshot := node()
-		place := slices.IndexFunc(snapshot.Findings, func(f conntrack.Finding) bool { return f.Severity == conntrack.Info })
-		if place < 0 {
-			place = len(snapshot.Findings)
-		}
-		snapshot.Findings = slices.Insert(snapshot.Findings, place, s.Findings()...)
-		return snapshot
-	}
 }
 
 // shieldPods returns what keeps the shield's destinations in step with the node's pods.

@@ -33,15 +33,11 @@ func (r Range) Overlaps(other Range) bool { return r.Low <= other.High && other.
 
 // Ephemeral is the range that the kernel picks source ports from.
 func Ephemeral() Range {
-	var ports Range
-	text, err := sysctl.Text("ipv4/ip_local_port_range")
-	if err == nil {
-		_, err = fmt.Sscan(text, &ports.Low, &ports.High)
+	text, _ := sysctl.Text("ipv4/ip_local_port_range") // what cannot be read does not parse
+	if span, err := sysctl.Ports(text); err == nil {
+		return Range{span[0], span[1]}
 	}
-	if err != nil {
-		return Range{32768, 60999} // Linux's default, for a sandbox without /proc
-	}
-	return ports
+	return Range{32768, 60999} // Linux's default, for a sandbox without /proc
 }
 
 // ProberBlock avoids the ephemeral range and Kubernetes' NodePorts (30000-32767).

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/internal/kernel/datapath"
+	"github.com/nolinger/nolinger/internal/report/finding"
 )
 
 // reviewEvery is how soon a data path that starts after the daemon is noticed, and a failed self-test repeated.
@@ -72,10 +72,9 @@ func (s *Shield) announce() {
 	} else if s.lender == nil {
 		mode = Observe
 	}
-	var findings []conntrack.Finding
+	var findings []finding.Fact
 	if why != nil {
-		state := map[Mode]string{Off: "is off", Observe: "only observes"}[mode]
-		findings = append(findings, conntrack.Finding{Severity: conntrack.Warning, Message: "The shield " + state + ": " + why.Error(), Fix: s.fix(why)})
+		findings = append(findings, finding.Fact{Kind: s.kindOf(why), Detail: why.Error(), Observing: mode == Observe})
 	}
 	if mode == s.mode && slices.Equal(findings, *s.findings.Load()) {
 		return
@@ -89,26 +88,24 @@ func (s *Shield) announce() {
 	}
 }
 
-func (s *Shield) fix(why error) string {
+func (s *Shield) kindOf(why error) finding.Kind {
 	_, foreign := errors.AsType[foreignPaths](why)
 	switch {
 	case foreign:
-		return "Use --shield observe, or --shield on once you have tested steering with this data path."
+		return finding.ShieldForeignPath
 	case errors.Is(why, errInRoot):
-		return "Give the kubelet a cgroup of its own, with a systemd unit or kubeletCgroups, in a cgroup v2 tree."
+		return finding.ShieldKubeletInRoot
 	case errors.Is(why, errHidden):
-		return "Mount the host's cgroup v2 tree, read-only, at any path."
+		return finding.ShieldCgroupsHidden
 	case errors.Is(why, errNoKubelet):
-		return "Start the kubelet, or name its cgroup with --shield-cgroup."
+		return finding.ShieldNoKubelet
 	case s.loadErr != nil:
-		return "Grant those capabilities on such a kernel, or use --shield off."
+		return finding.ShieldNotLoaded
 	case s.prober.err != nil:
-		return "Check that the cgroup exists, and that no ancestor holds a program that forbids others (bpftool cgroup tree)."
+		return finding.ShieldNotAttached
 	}
-	return "Mend that cause, choose other ports with --shield-ports, or use --shield observe."
+	return finding.ShieldNotSteering
 }
 
-// Findings say why the shield does less than it was asked to. It never waits.
-func (s *Shield) Findings() []conntrack.Finding {
-	return append([]conntrack.Finding{}, *s.findings.Load()...)
-}
+// Facts say why the shield does less than it was asked to. It never waits.
+func (s *Shield) Facts() []finding.Fact { return *s.findings.Load() }

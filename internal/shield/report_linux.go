@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/nolinger/nolinger/internal/node"
 )
 
 // Status reports the shield as it stands.
@@ -11,8 +13,11 @@ func (s *Shield) Status() Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	status := Status{
-		Mode: s.mode, Requested: s.options.Mode, Findings: s.Findings(),
+		Mode: s.mode, Requested: s.options.Mode, Findings: []node.Finding{},
 		Totals: s.catalog.departed, Destinations: []DestinationStatus{}, LeftOut: s.catalog.leftOut,
+	}
+	for _, fact := range s.Facts() {
+		status.Findings = append(status.Findings, node.Word(node.Warning, fact))
 	}
 	if s.mode != Off {
 		status.Cgroup = s.prober.group.Path

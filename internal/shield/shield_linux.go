@@ -14,9 +14,9 @@ import (
 
 	"github.com/cilium/ebpf/ringbuf"
 
-	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/internal/kernel/ctnetlink"
 	"github.com/nolinger/nolinger/internal/ports"
+	"github.com/nolinger/nolinger/internal/report/finding"
 )
 
 // tick is how soon a full table is noticed.
@@ -37,7 +37,7 @@ type Options struct {
 // A Shield is safe for concurrent use. One that is off holds nothing.
 type Shield struct {
 	options  Options
-	findings atomic.Pointer[[]conntrack.Finding] // apart from mu, as every reading of the node has them
+	findings atomic.Pointer[[]finding.Fact] // apart from mu, as every reading of the node has them
 
 	mu       sync.Mutex
 	programs *programs // nil if off, or stopped
@@ -60,7 +60,7 @@ func Open(options Options) (*Shield, error) {
 	options.Mode = cmp.Or(options.Mode, Off)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	s := &Shield{options: options, mode: Off}
-	s.findings.Store(new([]conntrack.Finding))
+	s.findings.Store(new([]finding.Fact))
 	if options.Mode == Off {
 		return s, nil
 	}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/nolinger/nolinger/internal/kernel/sysctl"
+	"github.com/nolinger/nolinger/internal/node"
 )
 
 // fullLease is how long the table counts as full after it was last seen so.
@@ -19,20 +20,20 @@ type tableWatch struct {
 
 // look reads the table's size. A table that cannot be read is not full.
 func (w *tableWatch) look(now time.Time) {
-	entries, err := sysctl.Number("netfilter/nf_conntrack_count")
-	limit, limitErr := sysctl.Number("netfilter/nf_conntrack_max")
+	entries, err := sysctl.Number(sysctl.ConntrackCount)
+	limit, limitErr := sysctl.Number(sysctl.ConntrackMax)
 	if err == nil && limitErr == nil {
 		w.take(entries, limit, now)
 	}
 }
 
-// take counts the table as full if it has under a 64th free, or will within two ticks.
+// take counts the table as full if it is, or will be within two ticks.
 func (w *tableWatch) take(entries, limit uint64, now time.Time) {
 	var rise uint64
 	if entries > w.entries && !w.readAt.IsZero() {
 		rise = entries - w.entries
 	}
-	if limit > 0 && entries+2*rise+limit/64+4 >= limit {
+	if node.MayRefuse(entries, rise, limit) {
 		w.fullAt = now
 	}
 	w.entries, w.limit, w.readAt = entries, limit, now

@@ -125,6 +125,11 @@ func (c *Conn) Delete(tuple Tuple) (found bool, err error) {
 	return c.change("forget", tuple, unix.ENOENT, (*conntrack.Conn).Delete)
 }
 
+// Forget is [Conn.Delete] for a TCP connection.
+func (c *Conn) Forget(source, destination netip.AddrPort) (found bool, err error) {
+	return c.Delete(TCP(source, destination))
+}
+
 // IsTranslated reports whether there is an entry, with NAT of either end.
 func (c *Conn) IsTranslated(tuple Tuple) (translated bool, err error) {
 	_, err = c.change("read", tuple, unix.ENOENT, func(conn *conntrack.Conn, flow conntrack.Flow) error {

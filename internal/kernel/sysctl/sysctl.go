@@ -8,6 +8,26 @@ import (
 	"strings"
 )
 
+// The size of the conntrack table, and its limit.
+const (
+	ConntrackCount = "netfilter/nf_conntrack_count"
+	ConntrackMax   = "netfilter/nf_conntrack_max"
+)
+
+// Ports parses a first and last port as settings give them: "32768\t60999", "80-89" or "80".
+func Ports(text string) ([2]uint16, error) {
+	first, last, isRange := strings.Cut(strings.Join(strings.Fields(text), "-"), "-")
+	if !isRange {
+		last = first
+	}
+	low, lowErr := strconv.ParseUint(first, 10, 16)
+	high, highErr := strconv.ParseUint(last, 10, 16)
+	if lowErr != nil || highErr != nil || low > high {
+		return [2]uint16{}, fmt.Errorf("%q is not a port or a range of ports", text)
+	}
+	return [2]uint16{uint16(low), uint16(high)}, nil
+}
+
 // Text reads a setting by its path under /proc/sys/net.
 func Text(name string) (string, error) {
 	text, err := os.ReadFile("/proc/sys/net/" + name)

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nolinger/nolinger/conntrack"
-	"github.com/nolinger/nolinger/internal/report/doctor"
+	"github.com/nolinger/nolinger/internal/node"
 	"github.com/nolinger/nolinger/internal/source/manifest"
 	"github.com/nolinger/nolinger/probe"
 )
@@ -39,7 +39,7 @@ func probeCost(pod *corev1.Pod) conntrack.ProbeCost {
 	specs = slices.DeleteFunc(specs, func(spec probe.Spec) bool {
 		return spec.Status == nil || !spec.Status.Started || spec.Status.Terminating && spec.Kind == probe.Liveness
 	})
-	estimate := doctor.NewEstimate(specs, doctor.PortRules{})
+	estimate := node.NewEstimate(specs, node.PortRules{})
 	held := estimate.Kubelet
 	return conntrack.ProbeCost{
 		Pod: nameOf(pod), Rate: estimate.Rate, ConntrackEntries: held.ConntrackEntries,

@@ -5,12 +5,12 @@ package names
 import (
 	"cmp"
 	"net/netip"
-	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/node"
 	"github.com/nolinger/nolinger/internal/source/pods"
 )
 
@@ -64,34 +64,25 @@ func (n *Namer) at(address netip.AddrPort) string {
 	return ""
 }
 
-// Describe fills node in, and returns it.
-func (n *Namer) Describe(node conntrack.Snapshot) conntrack.Snapshot {
+// Describe fills snapshot in, and returns it.
+func (n *Namer) Describe(snapshot conntrack.Snapshot) conntrack.Snapshot {
 	present := n.pods.Pods()
-	node.PodNames, node.KubeletProbes = n.byUID(present), probeCosts(present)
-	for i := range node.Ports.Destinations {
-		node.Ports.Destinations[i].Pod = n.at(node.Ports.Destinations[i].Address)
+	node.NamePods(&snapshot, n.byUID(present))
+	snapshot.KubeletProbes = probeCosts(present)
+	for i := range snapshot.Ports.Destinations {
+		snapshot.Ports.Destinations[i].Pod = n.at(snapshot.Ports.Destinations[i].Address)
 	}
-	consumers := [][]conntrack.Consumer{node.Consumers}
-	for _, namespace := range node.Namespaces {
+	consumers := [][]conntrack.Consumer{snapshot.Consumers}
+	for _, namespace := range snapshot.Namespaces {
 		consumers = append(consumers, namespace.Consumers)
 		for i := range namespace.Destinations {
 			namespace.Destinations[i].Pod = n.at(namespace.Destinations[i].Address)
 		}
 	}
 	for _, list := range consumers {
-		for i := range list {
-			nameConsumer(&list[i], &node)
+		for i, c := range list {
+			list[i].PodUID, list[i].Pod = c.Pod, cmp.Or(snapshot.PodNames[c.Pod], c.Pod)
 		}
 	}
-	return node
-}
-
-func nameConsumer(c *conntrack.Consumer, node *conntrack.Snapshot) {
-	if c.Pod == "" {
-		return
-	}
-	c.PodUID, c.Pod = c.Pod, cmp.Or(node.PodNames[c.Pod], c.Pod)
-	for i := range node.Findings {
-		node.Findings[i].Message = strings.ReplaceAll(node.Findings[i].Message, "pod "+c.PodUID, "pod "+c.Pod)
-	}
+	return snapshot
 }

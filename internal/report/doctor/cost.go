@@ -2,13 +2,15 @@ package doctor
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 
 	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/node"
 	"github.com/nolinger/nolinger/internal/report/format"
 )
 
-func (p *page) estimate(e *Estimate, table conntrack.Table) {
+func (p *page) estimate(e *node.Estimate, table conntrack.Table) {
 	text := fmt.Sprintf("%s, %s a second", format.Counted(uint64(e.Probes), "probe"), rate(e.Rate))
 	if e.WithoutAddress > 0 {
 		text += fmt.Sprintf(", %d with no address yet", e.WithoutAddress)
@@ -30,14 +32,14 @@ func (p *page) estimate(e *Estimate, table conntrack.Table) {
 	}
 	p.table(append(rows,
 		[]string{"conntrack entries", ofTable(kubelet.ConntrackEntries, table), "about " + format.Count(e.Nolinger.ConntrackEntries)},
-		[]string{"ports to " + clip(worst.Address, 22), worst.text(), "0 ephemeral"},
+		[]string{"ports to " + clip(worst.Address, 22), demand(worst), "0 ephemeral"},
 	))
 	p.paragraph("  ", outlook(kubelet, table))
 }
 
 func rate(perSecond float64) string {
 	if perSecond >= 100 {
-		return format.Count(round(perSecond))
+		return format.Count(uint64(math.Round(perSecond)))
 	}
 	return strconv.FormatFloat(perSecond, 'g', 3, 64)
 }
@@ -56,7 +58,7 @@ func ofTable(entries uint64, table conntrack.Table) string {
 	return share(entries, *table.Max)
 }
 
-func (d *Demand) text() string {
+func demand(d *node.Demand) string {
 	text := format.Count(d.PortsAtMost)
 	if d.Capacity != nil {
 		text = share(d.PortsAtMost, *d.Capacity)
@@ -68,13 +70,13 @@ func (d *Demand) text() string {
 }
 
 // outlook says whether the kubelet's way fits on this node.
-func outlook(cost KubeletCost, table conntrack.Table) string {
+func outlook(cost node.KubeletCost, table conntrack.Table) string {
 	worst, tableKnown := cost.Worst, table.Entries != nil && table.Max != nil
 	tableFills := tableKnown && *table.Max > 0 && *table.Entries+cost.ConntrackEntries > *table.Max
 	switch {
-	case worst.runsOut() && tableFills:
+	case worst.RunsOut() && tableFills:
 		return "The kubelet's way would run out of ports and fill the conntrack table."
-	case worst.runsOut():
+	case worst.RunsOut():
 		return "The kubelet's way would run out of ports."
 	case tableFills:
 		return "The kubelet's way would fill the conntrack table, with what it holds now."

@@ -6,22 +6,22 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"testing/fstest"
 	"time"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/node"
 	"github.com/nolinger/nolinger/probe"
 )
 
-func rulesOf(portRange, reserved, reuse, timestamps string) PortRules {
-	return ReadPortRules(fstest.MapFS{
-		"ip_local_port_range":     {Data: []byte(portRange + "\n")},
-		"ip_local_reserved_ports": {Data: []byte(reserved + "\n")},
-		"tcp_tw_reuse":            {Data: []byte(reuse + "\n")},
-		"tcp_timestamps":          {Data: []byte(timestamps + "\n")},
-	})
+func rulesOf(portRange, reserved, reuse, timestamps string) node.PortRules {
+	return rulesFrom(map[string]string{"ip_local_port_range": portRange, "ip_local_reserved_ports": reserved, "tcp_tw_reuse": reuse, "tcp_timestamps": timestamps})
+}
+
+func rulesFrom(sysctls map[string]string) node.PortRules {
+	rules, _ := node.ReadPortRules(func(name string) (string, error) { return sysctls[strings.TrimPrefix(name, "ipv4/")], nil })
+	return rules
 }
 
 var linuxDefaults = rulesOf("32768\t60999", "", "2", "1")
@@ -35,7 +35,7 @@ func TestCapacity(t *testing.T) {
 	if got := rulesOf("1000\t1999", "80,990-1009,1500,1990-3000", "2", "1").Capacity; *got != 979 {
 		t.Errorf("capacity %d, want 979", *got)
 	}
-	if got := ReadPortRules(fstest.MapFS{}).Capacity; got != nil {
+	if got := rulesFrom(nil).Capacity; got != nil {
 		t.Errorf("capacity %d without sysctls", *got)
 	}
 }
@@ -43,16 +43,19 @@ func TestCapacity(t *testing.T) {
 func TestEstimate(t *testing.T) {
 	startup, finished := every(time.Second, probe.TCP, "192.0.2.1"), every(time.Second, probe.TCP, "192.0.2.1")
 	startup.Kind, finished.Inactive = probe.Startup, "finished"
-	got := NewEstimate([]probe.Spec{
+	got := node.NewEstimate([]probe.Spec{
 		every(100*time.Millisecond, probe.TCP, "192.0.2.1"),
 		every(time.Second, probe.HTTP, "::ffff:192.0.2.1"),
-		every(10*time.Second, probe.GRPC, NoAddress),
+		every(10*time.Second, probe.GRPC, node.NoAddress),
 		every(time.Second, probe.Exec, ""), startup, finished,
 	}, linuxDefaults)
-	want := &Estimate{
+	want := &node.Estimate{
 		Probes: 3, WithoutAddress: 1, NotCounted: 3, Rate: 11.1,
-		Kubelet:  KubeletCost{606, 60, 1332, &Demand{"192.0.2.1:80", 600, 660, new(uint64(28232))}},
-		Nolinger: NolingerCost{TimeWaitAtMost: 1, ConntrackEntries: 3},
+		Kubelet: node.KubeletCost{
+			TimeWaitNode: 606, TimeWaitEither: 60, ConntrackEntries: 1332,
+			Worst: &node.Demand{Address: "192.0.2.1:80", Ports: 600, PortsAtMost: 660, Capacity: new(uint64(28232))},
+		},
+		Nolinger: node.NolingerCost{TimeWaitAtMost: 1, ConntrackEntries: 3},
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v with %+v", got, got.Kubelet.Worst)
@@ -70,11 +73,7 @@ func TestEstimateFollowsTheTimeWaitSysctls(t *testing.T) {
 		{map[string]string{"tcp_tw_reuse": "1"}, 1000, 60000},
 		{map[string]string{"tcp_tw_reuse": "1", "tcp_tw_reuse_delay": "2500"}, 2500, 60000},
 	} {
-		files := fstest.MapFS{}
-		for name, value := range c.sysctls {
-			files[name] = &fstest.MapFile{Data: []byte(value + "\n")}
-		}
-		got := NewEstimate([]probe.Spec{every(time.Millisecond, probe.TCP, "192.0.2.1")}, ReadPortRules(files)).Kubelet
+		got := node.NewEstimate([]probe.Spec{every(time.Millisecond, probe.TCP, "192.0.2.1")}, rulesFrom(c.sysctls)).Kubelet
 		if got.Worst.Ports != c.ports || got.TimeWaitNode != c.timeWait {
 			t.Errorf("%v: %d ports and %d in TIME_WAIT, want %d and %d", c.sysctls, got.Worst.Ports, got.TimeWaitNode, c.ports, c.timeWait)
 		}
@@ -87,7 +86,7 @@ func TestOutlook(t *testing.T) {
 	flood := every(time.Millisecond, probe.TCP, "192.0.2.1")
 	for name, c := range map[string]struct {
 		spec  probe.Spec
-		rules PortRules
+		rules node.PortRules
 		table conntrack.Table
 		want  string
 	}{
@@ -98,9 +97,9 @@ func TestOutlook(t *testing.T) {
 		"HTTP":          {every(time.Millisecond, probe.HTTP, "192.0.2.1"), linuxDefaults, roomy, "may run out"},
 		"busy table":    {every(time.Second, probe.TCP, "192.0.2.1"), linuxDefaults, busy, "would fill"},
 		"no table":      {every(time.Second, probe.TCP, "192.0.2.1"), linuxDefaults, conntrack.Table{}, "unknown"},
-		"no range":      {every(time.Second, probe.TCP, "192.0.2.1"), PortRules{}, roomy, "unknown"},
+		"no range":      {every(time.Second, probe.TCP, "192.0.2.1"), node.PortRules{}, roomy, "unknown"},
 	} {
-		if got := outlook(NewEstimate([]probe.Spec{c.spec}, c.rules).Kubelet, c.table); !strings.Contains(got, c.want) {
+		if got := outlook(node.NewEstimate([]probe.Spec{c.spec}, c.rules).Kubelet, c.table); !strings.Contains(got, c.want) {
 			t.Errorf("%s: %q, want %q", name, got, c.want)
 		}
 	}
@@ -142,6 +141,6 @@ func TestWorstCaseFitsTheScreen(t *testing.T) {
 		}
 	}
 	check(30)
-	report.Estimate = NewEstimate([]probe.Spec{every(time.Millisecond, probe.HTTP, hostile)}, linuxDefaults)
+	report.Estimate = node.NewEstimate([]probe.Spec{every(time.Millisecond, probe.HTTP, hostile)}, linuxDefaults)
 	check(39)
 }

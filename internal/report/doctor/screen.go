@@ -1,3 +1,4 @@
+// Package doctor turns a snapshot of the node, and an estimate of what probes would cost it, into one screen.
 package doctor
 
 import (
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/node"
 	"github.com/nolinger/nolinger/internal/report/format"
 	"github.com/nolinger/nolinger/internal/report/printable"
 	"github.com/nolinger/nolinger/internal/shield"
@@ -29,7 +31,7 @@ type Report struct {
 	// Shield is nil if no daemon gave it, and ShieldUnknown then says why.
 	Shield        *shield.Status `json:"shield"`
 	ShieldUnknown string         `json:"shield_unknown,omitempty"`
-	Estimate      *Estimate      `json:"estimate,omitempty"`
+	Estimate      *node.Estimate `json:"estimate,omitempty"`
 }
 
 // Screen lays the report out in 80 columns. watched is the time that its counters cover.

@@ -1,0 +1,53 @@
+// Package neighbour reads the ARP and IPv6 neighbour tables. A full one drops a
+// SYN without telling the socket, so it is known only by these two signs.
+package neighbour
+
+import (
+	"encoding/binary"
+	"errors"
+	"net/netip"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/sys/unix"
+)
+
+// From linux/neighbour.h.
+const (
+	sizeofNdtmsg     = 4
+	ndtaStats        = 7
+	tableFullsOffset = 80 // of ndts_table_fulls in struct ndt_stats
+)
+
+// Overflows counts the entries that the tables have refused.
+func Overflows() (total uint64, err error) {
+	request := nl.NewNetlinkRequest(unix.RTM_GETNEIGHTBL, unix.NLM_F_DUMP)
+	request.AddRawData(make([]byte, sizeofNdtmsg))
+	err = request.ExecuteIter(unix.NETLINK_ROUTE, unix.RTM_NEWNEIGHTBL, func(message []byte) bool {
+		attributes, _ := nl.ParseRouteAttr(message[min(sizeofNdtmsg, len(message)):])
+		for _, attribute := range attributes {
+			if attribute.Attr.Type == ndtaStats && len(attribute.Value) >= tableFullsOffset+8 {
+				total += binary.NativeEndian.Uint64(attribute.Value[tableFullsOffset:])
+			}
+		}
+		return true
+	})
+	return total, err
+}
+
+// Missing reports that the next hop towards destination is known to have no entry.
+func Missing(destination netip.Addr) bool {
+	routes, err := netlink.RouteGet(destination.AsSlice())
+	if err != nil || len(routes) == 0 || routes[0].Type == unix.RTN_LOCAL {
+		return false
+	}
+	hop := destination
+	if gateway, ok := netip.AddrFromSlice(routes[0].Gw); ok {
+		hop = gateway.Unmap()
+	}
+	request := nl.NewNetlinkRequest(unix.RTM_GETNEIGH, 0)
+	request.AddData(&netlink.Ndmsg{Family: uint8(nl.GetIPFamily(hop.AsSlice())), Index: uint32(routes[0].LinkIndex)})
+	request.AddData(nl.NewRtAttr(unix.NDA_DST, hop.AsSlice()))
+	_, err = request.Execute(unix.NETLINK_ROUTE, unix.RTM_NEWNEIGH)
+	return errors.Is(err, unix.ENOENT)
+}

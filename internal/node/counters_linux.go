@@ -1,0 +1,41 @@
+package node
+
+import (
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/nolinger/nolinger/bpf"
+	"github.com/nolinger/nolinger/internal/kernel/netns"
+	"github.com/nolinger/nolinger/internal/kernel/sysctl"
+)
+
+// Counters reads the cheap figures now. A nil one says enough here; a snapshot logs the cause.
+func (s *Sampler) Counters() (counters Counters) {
+	netns.InProcess(func() {
+		counters.Entries, counters.Max = figure(sysctl.Number(sysctl.ConntrackCount)), figure(sysctl.Number(sysctl.ConntrackMax))
+	})
+	counters.Drops = figure(s.Conn.Drops())
+	if s.has(bpf.Connects) {
+		totals, err := s.programs.Totals()
+		counters.AllocationFailures = figure(totals.AllocationFailures, err)
+	}
+	return counters
+}
+
+// countSockets returns the kernel's running count of this namespace's TCP
+// sockets, or zero. It costs the same however many there are.
+func countSockets() (sockets uint64) {
+	for _, name := range []string{"sockstat", "sockstat6"} {
+		text, _ := os.ReadFile("/proc/thread-self/net/" + name) // without it the census comes no sooner than routine
+		for line := range strings.Lines(string(text)) {
+			fields := strings.Fields(line)
+			for i := 1; strings.HasPrefix(line, "TCP") && i+1 < len(fields); i += 2 {
+				if n, err := strconv.ParseUint(fields[i+1], 10, 64); err == nil && (fields[i] == "inuse" || fields[i] == "tw") {
+					sockets += n
+				}
+			}
+		}
+	}
+	return sockets
+}

@@ -1,0 +1,107 @@
+package node
+
+import (
+	"math"
+	"net"
+	"net/netip"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nolinger/nolinger/internal/kernel/ctnetlink"
+)
+
+// tableDump is one pass over the conntrack table.
+type tableDump struct {
+	live   uint64
+	states map[string]uint64
+	// growing is the state that gained most since the dump before, less our own.
+	growing *stateEntries
+	counts  [len(stateNames)]uint64
+	// The entries that start in our port block, and their ports.
+	own   uint64
+	ports portSet
+}
+
+// stateNames has the kernel's enum tcp_conntrack, and then other protocols.
+var stateNames = [...]string{
+	"none", "syn_sent", "syn_recv", "established", "fin_wait", "close_wait", "last_ack", "time_wait", "close", "syn_sent2",
+	stateUDP: "udp", stateUDPStream: "udp", stateICMP: "icmp", stateOther: "other",
+}
+
+const (
+	stateUDP       = 10 + iota
+	stateUDPStream // assured, and so with a longer timeout
+	stateICMP
+	stateOther
+)
+
+// dumpTable streams the table. The kernel leaves expired entries out of a
+// dump, and collects them on the way.
+func dumpTable(ownPorts [2]uint16, previous *tableDump) (*tableDump, error) {
+	local, err := localAddresses()
+	if err != nil {
+		return nil, err
+	}
+	table, byState := &tableDump{states: map[string]uint64{}}, new([len(stateNames)]stateEntries)
+	var all [len(stateNames)]uint64
+	err = ctnetlink.Dump(func(entry ctnetlink.Entry) {
+		state, source := stateOf(entry), entry.Source
+		all[state]++
+		// A client elsewhere may use the same port numbers.
+		if entry.Protocol == unix.IPPROTO_TCP && source.Port() != 0 && within(ownPorts, source.Port()) && (source.Addr().IsLoopback() || local[source.Addr()]) {
+			table.own++
+			table.ports.add(source.Port())
+			return
+		}
+		table.counts[state]++
+		byState[state].left[min(entry.SecondsLeft, longLived)]++
+	})
+	if err != nil {
+		return nil, err
+	}
+	most := int64(math.MinInt64)
+	for state, count := range all {
+		table.live += count
+		table.states[stateNames[state]] += count
+		gain := int64(table.counts[state])
+		if previous != nil {
+			gain -= int64(previous.counts[state])
+		}
+		if gain > most {
+			most, table.growing = gain, &byState[state]
+		}
+	}
+	return table, nil
+}
+
+// stateOf returns an entry's index in stateNames.
+func stateOf(entry ctnetlink.Entry) int {
+	switch entry.Protocol {
+	case unix.IPPROTO_TCP:
+		if entry.TCPState < stateUDP {
+			return int(entry.TCPState)
+		}
+	case unix.IPPROTO_UDP:
+		if entry.Assured {
+			return stateUDPStream
+		}
+		return stateUDP
+	case unix.IPPROTO_ICMP, unix.IPPROTO_ICMPV6:
+		return stateICMP
+	}
+	return stateOther
+}
+
+func localAddresses() (map[netip.Addr]bool, error) {
+	addresses, err := net.InterfaceAddrs()
+	if err != nil {
+		return nil, err
+	}
+	local := make(map[netip.Addr]bool, len(addresses))
+	for _, address := range addresses {
+		if prefix, err := netip.ParsePrefix(address.String()); err == nil {
+			local[prefix.Addr()] = true
+		}
+	}
+	return local, nil
+}

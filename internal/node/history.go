@@ -1,0 +1,131 @@
+package node
+
+import (
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// troubleMemory is how long a failed allocation or a drop counts as recent.
+const troubleMemory = 30 * time.Second
+
+// A Sample is one reading of the cheap counters, with what the earlier ones showed. It never changes.
+type Sample struct {
+	At time.Time
+	Counters
+	// NeighbourOverflows is nil if unavailable.
+	NeighbourOverflows *uint64
+	// Failed follows AllocationFailures, Dropped Drops, and Overflowed NeighbourOverflows.
+	Failed, Dropped, Overflowed Rise
+	// NearlyFull is about the conntrack table.
+	NearlyFull bool
+
+	nearlyFullAt time.Time
+	refusedAt    time.Time // when a table that was at least half full last dropped
+	entries      trend
+}
+
+// A Rise knows when a counter was last seen to rise. One that cannot be read never does.
+type Rise struct {
+	At   time.Time
+	last *uint64
+}
+
+func (r *Rise) take(now time.Time, value *uint64) (rose bool) {
+	if rose = r.last != nil && orZero(value) > *r.last; rose {
+		r.At = now
+	}
+	if value != nil {
+		r.last = clone(value)
+	}
+	return rose
+}
+
+func (s *Sample) take(now time.Time, counters Counters) {
+	entries, limit := orZero(counters.Entries), orZero(counters.Max)
+	s.Failed.take(now, counters.AllocationFailures)
+	dropped := s.Dropped.take(now, counters.Drops)
+	if dropped && limit > 0 && HalfFull.Reached(max(orZero(s.Entries), entries), limit) {
+		s.refusedAt = now
+	}
+	if counters.Entries != nil {
+		s.entries = s.entries.with(now, float64(entries))
+		if counters.Max != nil {
+			s.NearlyFull = limit > 0 && NearlyFull.Holds(entries, limit, s.NearlyFull)
+		}
+	}
+	if s.NearlyFull {
+		s.nearlyFullAt = now
+	}
+	s.At, s.Counters = now, counters
+}
+
+// filling reports whether the table would soon be full if nothing expired.
+func (s *Sample) filling() bool {
+	rise, limit := s.entries.latest(), orZero(s.Max)
+	return rise > 0 && limit > 0 && rise*warningSeconds >= float64(limit)-float64(orZero(s.Entries))
+}
+
+func recent(event time.Time) bool { return !event.IsZero() && time.Since(event) < troubleMemory }
+
+// A History publishes the latest [Sample]. It is safe for concurrent use, and never waits for a census or a dump.
+type History struct {
+	ReadCounters    func() Counters
+	ReadOverflows   func() (uint64, error)
+	ReadNoNeighbour func(netip.Addr) bool
+
+	taking sync.Mutex
+	latest atomic.Pointer[Sample]
+}
+
+// Take reads the counters. The first call only sets their baselines.
+func (h *History) Take(now time.Time) *Sample { return h.takeIfOlder(now, time.Time{}) }
+
+// DropsRose reports that conntrack's drops are above their last reading before start.
+func (h *History) DropsRose(start, end time.Time) bool {
+	return h.covering(start, end).Dropped.At.After(start)
+}
+
+// OverflowsRose is the same for the neighbour tables' refusals.
+func (h *History) OverflowsRose(start, end time.Time) bool {
+	return h.covering(start, end).Overflowed.At.After(start)
+}
+
+// NearlyFullSince reports that the conntrack table was seen nearly full after start, or at the last reading.
+func (h *History) NearlyFullSince(start time.Time) bool {
+	last := h.latest.Load()
+	return last.NearlyFull || last.nearlyFullAt.After(start)
+}
+
+// LacksNeighbour reports that the next hop towards destination is known to have no entry.
+func (h *History) LacksNeighbour(destination netip.Addr) bool { return h.ReadNoNeighbour(destination) }
+
+// covering returns a sample from late in a span or after it, so that timeouts that end close together share one.
+func (h *History) covering(start, end time.Time) *Sample {
+	return h.takeIfOlder(end, end.Add(-end.Sub(start)/8))
+}
+
+func (h *History) takeIfOlder(now, oldest time.Time) *Sample {
+	h.taking.Lock()
+	defer h.taking.Unlock()
+	var next Sample
+	if last := h.latest.Load(); last != nil {
+		if !oldest.IsZero() && !last.At.Before(oldest) {
+			return last
+		}
+		next = *last
+	}
+	next.take(now, h.ReadCounters())
+	next.NeighbourOverflows = figure(h.ReadOverflows())
+	next.Overflowed.take(now, next.NeighbourOverflows)
+	h.latest.Store(&next)
+	return &next
+}
+
+func figure(value uint64, err error) *uint64 {
+	if err != nil {
+		return nil
+	}
+	return &value
+}

@@ -1,0 +1,133 @@
+package node
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nolinger/nolinger/bpf"
+)
+
+// other is another network namespace. No descriptor of it is kept, as that
+// would keep it alive.
+type other struct {
+	path   string  // the file that last stood for it
+	census *census // nil if it cannot be entered
+}
+
+// countOthers takes a census in the namespaces of the heaviest consumers.
+func (v *survey) countOthers() {
+	all := v.readConsumers()
+	v.addHoldings(all)
+	for _, c := range all {
+		// A census that is old must not hide who has been busy since.
+		if c.key.Idle < routine.age {
+			c.held = nil
+		}
+	}
+	slices.SortFunc(all, heavierFirst)
+	programs := v.programs
+	if !v.has(bpf.Census) {
+		programs = nil
+	}
+	var files map[uint64]string
+	others := map[uint64]other{}
+	for _, c := range all {
+		cookie, id := c.key.Namespace, uint64(c.key.NamespaceInode)
+		if _, done := others[cookie]; done || cookie == v.programs.Namespace() || len(others) == listedNamespaces {
+			continue
+		}
+		previous := v.others[cookie]
+		next := other{path: previous.path}
+		if info, err := os.Stat(next.path); err != nil || inode(info) != id {
+			if files == nil {
+				files = namespaceFiles()
+			}
+			next.path = files[id]
+		}
+		// A failure leaves the figures null, and a finding says so.
+		_ = inNamespace(next.path, cookie, func() (err error) {
+			next.census, err = takeCensus(programs, [2]uint16{}, previous.census)
+			return err
+		})
+		others[cookie] = next
+	}
+	v.others = others
+}
+
+// namespaceFiles finds a file for each network namespace in sight, by inode.
+func namespaceFiles() map[uint64]string {
+	files := map[uint64]string{}
+	add := func(directory, suffix string) {
+		entries, _ := os.ReadDir(directory) // what is not there is not in sight
+		for _, entry := range entries {
+			name := filepath.Join(directory, entry.Name(), suffix)
+			if info, err := os.Stat(name); err == nil {
+				files[inode(info)] = name
+			}
+		}
+	}
+	add("/proc", "ns/net")
+	add("/run/docker/netns", "")
+	add("/run/netns", "")
+	return files
+}
+
+// inNamespace runs work on the calling thread, in the namespace that path and
+// cookie both stand for. If the thread cannot return it stays locked, and so
+// ends with its goroutine.
+func inNamespace(path string, cookie uint64, work func() error) error {
+	target, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = unix.Close(target) }()
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	home, err := unix.Open("/proc/thread-self/ns/net", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = unix.Close(home) }()
+	// Entering our own first proves that there is a way back.
+	if err := unix.Setns(home, unix.CLONE_NEWNET); err != nil {
+		return err
+	}
+	if err := unix.Setns(target, unix.CLONE_NEWNET); err != nil {
+		return err
+	}
+	if err = expectCookie(cookie); err == nil {
+		err = work()
+	}
+	if back := unix.Setns(home, unix.CLONE_NEWNET); back != nil {
+		runtime.LockOSThread()
+		return back
+	}
+	return err
+}
+
+// expectCookie guards against an inode number that a new namespace has taken over.
+func expectCookie(want uint64) error {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	cookie, err := unix.GetsockoptUint64(fd, unix.SOL_SOCKET, unix.SO_NETNS_COOKIE)
+	if err == nil && cookie != want {
+		err = os.ErrNotExist
+	}
+	return errors.Join(err, unix.Close(fd))
+}
+
+func inode(info fs.FileInfo) uint64 {
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		return stat.Ino
+	}
+	return 0
+}

@@ -1,0 +1,121 @@
+package node
+
+import (
+	"errors"
+	"maps"
+	"net/netip"
+	"syscall"
+	"time"
+
+	"github.com/nolinger/nolinger/bpf"
+	"github.com/nolinger/nolinger/internal/kernel/netns"
+	"github.com/nolinger/nolinger/internal/kernel/sysctl"
+)
+
+// read makes a snapshot. Unless someone asked for it, it has only what the log needs.
+func (s *Sampler) read(want freshness, asked bool) Snapshot {
+	s.inUse.RLock()
+	defer s.inUse.RUnlock()
+	if s.Source == Off || s.closed.Load() {
+		return emptySnapshot(Off)
+	}
+	snapshot := emptySnapshot(s.Source)
+	snapshot.DataPaths = s.DataPaths()
+	netns.InProcess(func() {
+		v, sample := s.resurvey(want, asked), s.History.latest.Load()
+		if asked {
+			sample = s.History.Take(time.Now())
+		}
+		needsCulprits := asked || recent(sample.Failed.At) || v.census.troubled()
+		if needsCulprits && v.has(bpf.Connects) {
+			v.fillConsumers(&snapshot)
+		}
+		v.fillTable(&snapshot.Conntrack, sample)
+		v.fillTotals(&snapshot)
+		v.fillPorts(&snapshot.Ports, needsCulprits)
+		v.fillOwn(&snapshot.Own)
+		s.nearLimit.Store(snapshot.judge(v.findingInputs(sample)))
+	})
+	return snapshot
+}
+
+func (v *survey) findingInputs(sample *Sample) findingInputs {
+	in := findingInputs{failed: recent(sample.Failed.At), refused: recent(sample.refusedAt), dropped: recent(sample.Dropped.At)}
+	in.noDescriptor = errors.Is(v.censusErr, syscall.EMFILE) || errors.Is(v.censusErr, syscall.ENFILE)
+	if v.census != nil {
+		in.capacity, in.reusing = v.census.capacity, v.census.rules.reuse.covers(netip.Addr{})
+	}
+	return in
+}
+
+func (v *survey) fillTable(table *Table, sample *Sample) {
+	table.Entries, table.Max, table.Drops = clone(sample.Entries), clone(sample.Max), clone(sample.Drops)
+	if table.Entries == nil {
+		_, err := sysctl.Number(sysctl.ConntrackCount)
+		v.available("the size of the conntrack table", err)
+	}
+	if v.entries == nil {
+		return
+	}
+	table.States = maps.Clone(v.entries.states)
+	if limit := orZero(table.Max); limit > 0 {
+		// A dump from before a flush must not go on saying that the table is full.
+		live := min(v.entries.live, orZero(table.Entries))
+		table.SecondsToExhaustion = forecastTable(v.entries.growing, live, time.Since(v.entriesThrottle.taken), sample.entries, limit)
+	}
+}
+
+func (v *survey) fillTotals(snapshot *Snapshot) {
+	for _, program := range []bpf.Program{bpf.Connects, bpf.Census, bpf.Entries} {
+		snapshot.Programs[string(program)] = v.has(program)
+	}
+	snapshot.Overflow = Overflow{clone(v.overflow.Destinations), clone(v.overflow.Consumers)}
+	if v.programs == nil {
+		return
+	}
+	totals, err := v.programs.Totals()
+	if !v.available("eBPF totals", err) {
+		return
+	}
+	// A connect that was looking for a port last time may have failed since,
+	// and a counter that falls reads as a restart.
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.connects = max(v.connects, totals.Connects)
+	if v.has(bpf.Connects) {
+		snapshot.Ports.Connects = new(v.connects)
+		snapshot.Ports.AllocationFailures = &totals.AllocationFailures
+	}
+	if v.has(bpf.Entries) {
+		snapshot.Conntrack.NewEntries = &totals.NewEntries
+	}
+}
+
+func (v *survey) fillPorts(ports *Ports, withCounts bool) {
+	if v.census == nil {
+		return
+	}
+	ports.Range, ports.TimeWait = new(v.census.rules.bounds), new(v.census.timeWait)
+	listed := v.census.fullest
+	if v.programs != nil && withCounts {
+		listed = v.rankDestinations(v.programs.Namespace())[v.programs.Namespace()]
+	}
+	for _, destination := range listed {
+		destination.Capacity, destination.SecondsToExhaustion = v.census.capacity, clone(destination.SecondsToExhaustion)
+		ports.Destinations = append(ports.Destinations, destination)
+	}
+}
+
+func (v *survey) fillOwn(own *Own) {
+	var ports portSet
+	if v.entries != nil && v.hasOwnPorts() {
+		own.ConntrackEntries = new(v.entries.own)
+		ports = v.entries.ports
+	}
+	if v.census != nil && v.hasOwnPorts() {
+		for i, word := range v.census.own {
+			ports[i] |= word
+		}
+		own.Ports = new(ports.count())
+	}
+}

@@ -1,0 +1,93 @@
+package node
+
+import (
+	"time"
+
+	"github.com/nolinger/nolinger/bpf"
+	"github.com/nolinger/nolinger/internal/kernel/sockdiag"
+)
+
+// idleKeyLife is how long the eBPF maps keep a key that sees no connect.
+const idleKeyLife = 10 * time.Minute
+
+// A survey is the latest of each costly reading. Once published, it never changes.
+type survey struct {
+	*accounting
+	census          *census
+	censusErr       error
+	socketsAtCensus uint64
+	others          map[uint64]other // by cookie
+	overflow        Overflow
+	canDump         bool
+	entries         *tableDump
+
+	censusThrottle, sweepThrottle, othersThrottle, entriesThrottle throttle
+}
+
+// resurvey repeats the readings that are due, and publishes them. While another
+// caller is at it, the last survey will do for all but Refresh.
+func (s *Sampler) resurvey(want freshness, asked bool) *survey {
+	if last := s.latest.Load(); want == (freshness{}) || last.censusThrottle.taken.IsZero() {
+		s.surveying.Lock()
+	} else if !s.surveying.TryLock() {
+		return last
+	}
+	defer s.surveying.Unlock()
+	v := *s.latest.Load()
+	sweeps, dumps := everyMinute, everyMinute
+	if asked {
+		sweeps = want
+	}
+	if asked || s.History.latest.Load().filling() {
+		dumps = want
+	}
+	v.censusThrottle.run(want, v.retakeCensus)
+	if v.programs != nil {
+		v.sweepThrottle.run(sweeps.halfShare(), v.sweep)
+	}
+	if v.canDump {
+		v.entriesThrottle.run(dumps.halfShare(), v.recountEntries)
+	}
+	if asked && v.has(bpf.Connects) {
+		v.othersThrottle.run(want.halfShare(), v.countOthers)
+	}
+	s.latest.Store(&v)
+	return &v
+}
+
+func (v *survey) hasOwnPorts() bool { return v.ownPorts != [2]uint16{} }
+
+func (v *survey) retakeCensus() {
+	var err error
+	previous := v.census
+	v.census, v.socketsAtCensus = nil, countSockets()
+	if v.programs != nil {
+		v.census, err = takeCensus(v.programs, v.ownPorts, previous)
+		v.available("the eBPF socket census; netlink takes it instead", err)
+	}
+	if v.census == nil {
+		v.census, err = takeCensus(nil, v.ownPorts, previous)
+	}
+	v.censusErr = err
+	if v.available("ports in use and TIME_WAIT sockets", err) && v.hasOwnPorts() {
+		// Between probes a pooled socket is bound and in no connection table.
+		v.available("own ports that are idle", listSockets(sockdiag.Bound, func(socket bpf.Socket) {
+			if within(v.ownPorts, socket.LocalPort) {
+				v.census.own.add(socket.LocalPort)
+			}
+		}))
+	}
+}
+
+func (v *survey) sweep() {
+	lost, err := v.programs.Sweep(idleKeyLife)
+	if v.available("ageing of the eBPF maps", err) {
+		v.overflow = Overflow{&lost.Destinations, &lost.Consumers}
+	}
+}
+
+func (v *survey) recountEntries() {
+	var err error
+	v.entries, err = dumpTable(v.ownPorts, v.entries)
+	v.available("conntrack states and own conntrack entries", err)
+}

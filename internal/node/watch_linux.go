@@ -1,0 +1,72 @@
+package node
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/nolinger/nolinger/internal/kernel/netns"
+)
+
+// The counters are read this often, which is how well "during the attempt" is known.
+const (
+	calmInterval       = 2 * time.Second
+	busyInterval       = time.Second
+	nearlyFullInterval = 100 * time.Millisecond
+)
+
+// Run gives each sample of the counters to react, until ctx ends or the sampler
+// is closed. Surveys run beside it, so that none delays a sample.
+func (s *Sampler) Run(ctx context.Context, react func(*Sample)) {
+	wanted := make(chan freshness, 1)
+	var surveys sync.WaitGroup
+	surveys.Go(func() { s.logVerdicts(wanted) })
+	defer surveys.Wait()
+	defer close(wanted)
+	for ctx.Err() == nil && !s.closed.Load() {
+		sample := s.History.Take(time.Now())
+		react(sample)
+		want, interval := routine, calmInterval
+		if sample.NearlyFull {
+			want, interval = onDemand, nearlyFullInterval
+		} else if s.nearLimit.Load() || sample.filling() || recent(sample.Failed.At) || recent(sample.refusedAt) || s.socketsRose() {
+			want, interval = onDemand, busyInterval
+		}
+		select {
+		case wanted <- want:
+		default:
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(interval):
+		}
+	}
+}
+
+// socketsRose reports that the sockets made since the census could take a 64th of the ports left.
+func (s *Sampler) socketsRose() (rose bool) {
+	if last := s.latest.Load(); last.census != nil {
+		netns.InProcess(func() { rose = countSockets() > last.socketsAtCensus+last.census.headroom()/64 })
+	}
+	return rose
+}
+
+// logVerdicts judges each new census, whoever took it, and logs a change of the verdict.
+func (s *Sampler) logVerdicts(wanted <-chan freshness) {
+	verdict, judged := OK, time.Time{}
+	for want := range wanted {
+		if last := s.latest.Load().censusThrottle; time.Now().Before(last.next(want)) && last.taken.Equal(judged) {
+			continue
+		}
+		snapshot := s.read(want, false)
+		judged = s.latest.Load().censusThrottle.taken
+		if snapshot.Verdict == verdict || snapshot.Source == Off {
+			continue
+		}
+		if verdict = snapshot.Verdict; verdict == OK || len(snapshot.Findings) == 0 {
+			s.logger.Info("node verdict changed", "verdict", verdict)
+		} else {
+			s.logger.Warn("node verdict changed", "verdict", verdict, "finding", snapshot.Findings[0].Message, "fix", snapshot.Findings[0].Fix)
+		}
+	}
+}

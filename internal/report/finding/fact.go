@@ -1,0 +1,70 @@
+// Package finding has what can be wrong with a node as data, and the one wording of it.
+package finding
+
+import "net/netip"
+
+// Kind says what is wrong, with which resource, and so which fields of a [Fact] are set.
+type Kind int
+
+// The kinds.
+const (
+	PortsInUse          Kind = iota // Count of Limit towards Destination
+	NoPort                          // Count connects, most of them towards Destination, which holds the ports
+	NoPortBound                     // the same, where Destination does not hold them
+	NamespacePortsInUse             // as PortsInUse, in Namespace
+	NamespaceNoPort                 // Count connects to Destination, in Namespace
+	NarrowRange                     // Range, which Count connects a second would use up
+	ReservedPorts                   // Count of Limit
+	EntriesInUse                    // Count of Limit, most in the state Detail
+	TableDrops                      // Count packets, by a table of Limit
+	RaceDrops                       // Count packets, by a table with room
+	ForeignTable                    // of the data path Detail
+	LostKeys                        // Count of them
+	HoldingBack
+	NoDescriptor
+	PortsUnseen
+	ConnectsUnseen
+	NewEntriesUnseen
+	TableUnseen
+	DropsUnseen
+	NamespacesUnseen
+	CgroupsUnseen
+
+	// The shield does less than it was asked to. Detail is the error.
+	ShieldForeignPath
+	ShieldKubeletInRoot
+	ShieldCgroupsHidden
+	ShieldNoKubelet
+	ShieldNotLoaded
+	ShieldNotAttached
+	ShieldNotSteering
+)
+
+// A Fact is a finding before it is worded.
+type Fact struct {
+	Kind         Kind
+	Namespace    uint64
+	Destination  netip.AddrPort
+	Range        [2]uint16
+	Count, Limit uint64
+	// SecondsLeft is the forecast, or nil.
+	SecondsLeft *float64
+	Detail      string
+	// Culprit is zero if none is known.
+	Culprit Culprit
+	// Reusing says that tcp_tw_reuse is on already, and Observing that the shield still observes.
+	Reusing, Observing bool
+}
+
+// A Culprit is a process. Pod is a UID until its name is known.
+type Culprit struct{ Name, Cgroup, Pod string }
+
+func (c Culprit) String() string {
+	switch {
+	case c.Pod != "":
+		return c.Name + " in pod " + c.Pod
+	case c.Cgroup != "" && c.Cgroup != "/":
+		return c.Name + " in " + c.Cgroup
+	}
+	return c.Name
+}

@@ -1,0 +1,100 @@
+package finding
+
+import (
+	"fmt"
+
+	"github.com/nolinger/nolinger/internal/report/format"
+)
+
+const mountCgroups = "Mount the host's cgroup v2 tree, read-only, at any path."
+
+var withoutFigures = map[Kind]struct{ message, fix string }{
+	HoldingBack: {"The conntrack table is nearly full, so nolinger avoids new entries, and slows to 1s the sub-second probes that would add them.",
+		"Free conntrack entries, or raise net.netfilter.nf_conntrack_max. Full rate returns by itself under 80%."},
+	NoDescriptor: {"The node cannot be read, as no file descriptor is free", "Raise this process's limit (ulimit -n, or LimitNOFILE under systemd), or else fs.file-max."},
+	PortsUnseen:  {"Ports in use cannot be seen", "modprobe tcp_diag, and allow netlink sockets."},
+	ConnectsUnseen: {"Consumers, connects and failed port allocations cannot be seen",
+		"Run as root or with CAP_BPF and CAP_PERFMON, on Linux 5.15 or later with BTF, and with --accounting auto."},
+	NewEntriesUnseen: {"Who creates conntrack entries cannot be seen", "Run with CAP_NET_ADMIN on Linux 6.4 or later, after modprobe nf_conntrack."},
+	TableUnseen:      {"The conntrack table cannot be seen", "Nothing, if this node tracks no connections. Otherwise: modprobe nf_conntrack"},
+	DropsUnseen:      {"Conntrack's drops, states and forecast cannot be seen", "Run as root or with CAP_NET_ADMIN, after modprobe nf_conntrack_netlink."},
+	NamespacesUnseen: {"Some network namespaces are gone or cannot be entered: their connects are seen, but not the ports that they hold",
+		"Run with CAP_SYS_ADMIN, and with the host's /run/netns or its PID namespace."},
+	CgroupsUnseen: {"The cgroups and pods of consumers cannot be seen", mountCgroups},
+}
+
+var shieldFixes = map[Kind]string{
+	ShieldForeignPath:   "Use --shield observe, or --shield on once you have tested steering with this data path.",
+	ShieldKubeletInRoot: "Give the kubelet a cgroup of its own, with a systemd unit or kubeletCgroups, in a cgroup v2 tree.",
+	ShieldCgroupsHidden: mountCgroups,
+	ShieldNoKubelet:     "Start the kubelet, or name its cgroup with --shield-cgroup.",
+	ShieldNotLoaded:     "Grant those capabilities on such a kernel, or use --shield off.",
+	ShieldNotAttached:   "Check that the cgroup exists, and that no ancestor holds a program that forbids others (bpftool cgroup tree).",
+	ShieldNotSteering:   "Mend that cause, choose other ports with --shield-ports, or use --shield observe.",
+}
+
+var tableCommands = map[string]string{
+	"cilium":      "cilium-dbg bpf ct list global, and the metric cilium_bpf_map_pressure",
+	"calico-ebpf": "calico-node -bpf conntrack dump",
+	"ipvs":        "ipvsadm -Lnc",
+}
+
+// Words says what is wrong, and how to put it right.
+func (f Fact) Words() (message, fix string) {
+	count, to := format.Count(f.Count), f.Destination.String()
+	keepConnections := "the client keep and reuse its connections (ss -tanp dst " + to + " lists them). Until then" +
+		choose(f.Reusing, ", spread them over more addresses or ports of the server.", ": sysctl -w net.ipv4.tcp_tw_reuse=1 net.ipv4.tcp_timestamps=1")
+	growTable := fmt.Sprintf("On the host: sysctl -w net.netfilter.nf_conntrack_max=%d (with kube-proxy, set conntrack.min to that too).", 2*f.Limit)
+	culprit := choose(f.Culprit != Culprit{}, "; the heaviest consumer is "+f.Culprit.String(), "")
+	switch f.Kind {
+	case PortsInUse:
+		return f.inUse("port towards "+to, "ports towards "+to) + culprit, "Make " + keepConnections
+	case NoPort, NoPortBound:
+		return "Connects are failing for want of a port, " + count + " so far" + choose(f.Destination.IsValid(), ", most of them towards "+to+culprit, ""),
+			choose(f.Kind == NoPort, "Make "+keepConnections,
+				"Stop the process that has bound the ephemeral ports (ss -tanp state bound-inactive; ss -ltnp), or widen net.ipv4.ip_local_port_range.")
+	case NamespacePortsInUse, NamespaceNoPort:
+		what := choose(f.Kind == NamespaceNoPort, format.Counted(f.Count, "connect")+" to "+to+" found no port", f.inUse("port towards "+to, "ports towards "+to))
+		return fmt.Sprintf("In network namespace %d, %s%s", f.Namespace, what, culprit), "In that namespace: make " + keepConnections
+	case NarrowRange:
+		return fmt.Sprintf("The ephemeral range %d-%d is narrow: %s a second to one destination would use it up", f.Range[0], f.Range[1], format.Counted(f.Count, "connect")),
+			`sysctl -w net.ipv4.ip_local_port_range="32768 60999"`
+	case ReservedPorts:
+		return "Reserved ports take " + count + " of the " + format.Count(f.Limit) + " in the ephemeral range",
+			"Take the ports that no service needs out of net.ipv4.ip_local_reserved_ports."
+	case EntriesInUse:
+		return f.inUse("conntrack entry", "conntrack entries") + choose(f.Detail != "", "; most are "+f.Detail, ""), growTable
+	case TableDrops:
+		return "The conntrack table is dropping packets, " + count + " so far", growTable
+	case RaceDrops:
+		return "Conntrack is dropping packets, " + count + " so far, though its table has room",
+			"Run conntrack -S. If insert_failed rises too, packets race for one tuple: use --random-fully on SNAT rules, and a DNS cache on the node."
+	case ForeignTable:
+		return "The " + f.Detail + " data path tracks connections in a table of its own, which nolinger does not read and which may be full",
+			"Check that table with " + tableCommands[f.Detail] + "."
+	case LostKeys:
+		return "The eBPF maps have lost the counts of " + count + choose(f.Count == 1, " quiet destination or consumer", " quiet destinations or consumers"),
+			"Nothing: totals and ports in use are unaffected. Look for a scanner among the consumers."
+	default:
+		if fix, ofShield := shieldFixes[f.Kind]; ofShield {
+			return "The shield " + choose(f.Observing, "only observes", "is off") + ": " + f.Detail, fix
+		}
+		return withoutFigures[f.Kind].message, withoutFigures[f.Kind].fix
+	}
+}
+
+func (f Fact) inUse(one, many string) string {
+	text := fmt.Sprintf("%s of %s %s %s in use", format.Count(f.Count), format.Count(f.Limit), choose(f.Limit == 1, one, many), choose(f.Count == 1, "is", "are"))
+	if f.SecondsLeft != nil && *f.SecondsLeft > 0 {
+		// Rounded down, as doctor's screen does.
+		text += ", and none will be left in " + format.Count(max(1, uint64(*f.SecondsLeft))) + " s"
+	}
+	return text
+}
+
+func choose(condition bool, yes, no string) string {
+	if condition {
+		return yes
+	}
+	return no
+}
