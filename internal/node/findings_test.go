@@ -28,7 +28,7 @@ func TestFindingsGroupThousandsAndAgreeInNumber(t *testing.T) {
 				Destinations: []Destination{{Address: address, Used: n, Capacity: n, SecondsToExhaustion: new(0.3)}},
 			},
 			Conntrack:  Table{Entries: &n, Max: &n, Drops: &n},
-			Namespaces: []Namesthrottle{{ID: 4026532298, Destinations: []NamespaceDestination{{Address: address, AllocationFailures: n}}}},
+			Namespaces: []Namespace{{ID: 4026532298, Destinations: []NamespaceDestination{{Address: address, AllocationFailures: n}}}},
 			Overflow:   Overflow{Destinations: &n},
 		}
 		s.judge(findingInputs{failed: true, refused: true})
