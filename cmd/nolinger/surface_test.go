@@ -31,7 +31,7 @@ func TestSurfaceIsAsRecorded(t *testing.T) {
 		matches(t, "json result", jsonField, sources("probe")...),
 		matches(t, "kubernetes", `"(nolinger\.[a-z]+/[\w-]+)"`, sources("internal/kube/*", "internal/source/*")...),
 		matches(t, "metric", "(?m)^\\| `(\\w+` \\| \\w+ \\|[^|]*)\\|", "../../docs/metrics.md"),
-		matches(t, "kubernetes reason", `(?:reason\w+ += |EventType\w+, )"(\w+)"`, sources("internal/kube/*")...),
+		matches(t, "kubernetes reason", `(?:reason\w+ += |EventType\w+, )"(\w+)"`, sources("internal/kube/*", "internal/source/feed")...),
 		chartSurface(t),
 	)
 	slices.Sort(current)
