@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/nolinger/nolinger/internal/ports"
 )
 
 // conn is a connection that a loop has handed over. Closing it frees its port.
@@ -16,21 +18,15 @@ type conn struct {
 	raw     syscall.RawConn
 	mode    CloseMode
 	hasSent atomic.Bool
-	port    lease
-	ports   *portTable
+	lease   ports.Lease
 
 	mu     sync.Mutex
 	unread []byte // what the loop had already read
 }
 
 // newConn takes over fd and the port's lease, also when it fails.
-func newConn(fd int, port lease, ports *portTable, x *exchange) (net.Conn, error) {
-	c := &conn{
-		mode:   x.Close,
-		unread: bytes.Clone(x.reply),
-		port:   port,
-		ports:  ports,
-	}
+func newConn(fd int, x *exchange) (net.Conn, error) {
+	c := &conn{mode: x.Close, unread: bytes.Clone(x.reply), lease: x.winner.lease}
 	c.hasSent.Store(x.sent > 0)
 	file := os.NewFile(uintptr(fd), "tcp")
 	var err error
@@ -40,7 +36,7 @@ func newConn(fd int, port lease, ports *portTable, x *exchange) (net.Conn, error
 		c.raw, err = tcp.SyscallConn()
 	}
 	if err != nil {
-		ports.release(port, endClean, time.Now())
+		c.lease.Release(ports.Clean, time.Now())
 		return nil, err
 	}
 	return c, nil
@@ -64,16 +60,16 @@ func (c *conn) Write(data []byte) (int, error) {
 
 func (c *conn) Close() error {
 	// Control fails on a closed connection, and Close below then says so.
-	how := endClean
+	how := ports.Clean
 	_ = c.raw.Control(func(fd uintptr) {
 		if c.mode == Graceful && !peerHasClosed(int(fd)) {
-			how = endHalfClosed
+			how = ports.HalfClosed
 		}
 		beforeClose(int(fd), c.mode, c.hasSent.Load())
 	})
 	err := c.Conn.Close()
 	if err == nil {
-		c.ports.release(c.port, how, time.Now())
+		c.lease.Release(how, time.Now())
 	}
 	return err
 }

@@ -1,244 +1,146 @@
 package socket
 
 import (
-	"container/heap"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nolinger/nolinger/internal/ports"
 )
 
 // hedgeDelay is how long a connect from a reused port may go unanswered before
 // a second one joins it. A quarter of the timeout applies if that is less.
 const hedgeDelay = 200 * time.Millisecond
 
-// An exchange is a running Plan. It is connecting, with one or two legs, until
-// a leg wins; then it is talking, on that leg alone, until it finishes.
-type exchange struct {
-	Plan
-	report Report
-	// keepOpen hands the connection over as soon as it is made.
-	keepOpen bool
-	// closing marks the tail of a graceful exchange, which only waits for the peer's FIN.
-	closing bool
+// A leg is one connect from one port. An exchange has a first one, and may add a hedge.
+type leg struct {
+	exchange *exchange // nil unless it is in flight
+	lease    ports.Lease
 
-	first, hedge *rawSocket // while connecting
-	syn          [2]synLeg  // in their place, if it is half open
-	mayHedge     bool
-	winner       *rawSocket // while talking
-	sent         int
-	reply        []byte
-
-	startedAt time.Time
-	movedAt   time.Time // our last connect or send
-	wakeAt    time.Time
-	heapIndex int
+	socket *rawSocket // of a kernel socket's leg
+	syn    rawSYN     // of a raw one
 }
 
-// Start begins an exchange. It must be called on the loop's goroutine: from the
-// tick, a handler or a posted function. It may call the handler's Done before it returns.
-func (l *Loop) Start(plan Plan) { l.start(l.newExchange(plan)) }
-
-func (l *Loop) newExchange(plan Plan) *exchange {
-	var x *exchange
-	if last := len(l.spare) - 1; last >= 0 {
-		x, l.spare = l.spare[last], l.spare[:last]
-	} else {
-		x = new(exchange)
-	}
-	x.Plan = plan
-	x.Destination = netip.AddrPortFrom(plan.Destination.Addr().Unmap(), plan.Destination.Port())
-	if addr := x.Destination.Addr(); addr.IsUnspecified() { // the kernel takes it for loopback, and answers from there
-		loopback := netip.IPv6Loopback()
-		if addr.Is4() {
-			loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
-		}
-		x.Destination = netip.AddrPortFrom(loopback, x.Destination.Port())
-	}
-	return x
-}
-
-func (l *Loop) start(x *exchange) {
-	x.startedAt = time.Now()
-	x.wakeAt = x.Deadline
-	var err error
-	switch {
-	case l.isStopped:
-		err = net.ErrClosed
-	case !x.Destination.IsValid():
-		err = os.NewSyscallError("connect", unix.EDESTADDRREQ)
-	case x.Close == HalfOpen:
-		err, x.mayHedge = l.launchSYN(x, false, x.startedAt), true
-	default:
-		x.first, err = l.launch(x, false, x.startedAt)
-		x.mayHedge = err == nil && x.first.lease.reused
-	}
-	if x.mayHedge {
-		x.wakeAt = x.startedAt.Add(min(hedgeDelay, x.Deadline.Sub(x.startedAt)/4))
-	}
-	heap.Push(&l.active, x)
-	if err != nil {
-		l.finish(x, err)
-	}
+// A transport carries legs. It tells the loop of an answer through [Loop.connected]
+// or [Loop.refused], and leaves every choice of port, retry and verdict to the loop.
+type transport interface {
+	// table is nil if the kernel picks the ports.
+	table() *ports.Table
+	// connect sends the leg's SYN.
+	connect(leg *leg, now time.Time) error
+	// repeat sends it again, or reports false if the kernel does that; resent says how often the kernel has.
+	repeat(leg *leg, now time.Time) bool
+	resent(leg *leg) int
+	// drop ends a leg that went wrong, and returns where it came from.
+	drop(leg *leg) netip.AddrPort
+	// hangUp ends the leg that won, and its lease.
+	hangUp(leg *leg, now time.Time)
 }
 
 // launch sends a SYN from the first port that will take it.
-func (l *Loop) launch(x *exchange, hedge bool, now time.Time) (*rawSocket, error) {
-	ports := l.dialer.ports
+func (l *Loop) launch(x *exchange, next *leg, now time.Time) error {
+	table := x.transport.table()
 	for {
-		var port lease
-		if ports != nil {
+		*next = leg{exchange: x}
+		if table != nil {
 			var found bool
-			if port, found = ports.take(x.Destination, hedge, now); !found {
-				return nil, fmt.Errorf("%w in %v", ErrNoPorts, ports.block)
+			if next.lease, found = table.Take(x.Destination, next == &x.hedge, now); !found {
+				next.exchange = nil
+				return fmt.Errorf("%w in %v", ErrNoPorts, table.Block)
 			}
 		}
-		s, err := l.connectFrom(port, x)
-		switch {
-		case err == nil:
-			return s, nil
-		case errors.Is(err, unix.EADDRINUSE) && ports != nil:
-			ports.release(port, endListener, now)
+		err := x.transport.connect(next, now)
+		if err == nil {
+			return nil
+		}
+		switch next.exchange = nil; {
+		case errors.Is(err, unix.EADDRINUSE) && table != nil:
+			next.lease.Release(ports.Listener, now)
 		case !tupleIsTaken(err, x.Destination):
-			ports.release(port, endClean, now)
-			return nil, err
-		case ports == nil:
-			return nil, fmt.Errorf("%w in the kernel's ephemeral range: %w", ErrNoPorts, err)
+			next.lease.Release(ports.Clean, now)
+			return err
+		case table == nil:
+			return fmt.Errorf("%w in the kernel's ephemeral range: %w", ErrNoPorts, err)
 		default:
-			ports.release(port, endOccupied, now)
+			next.lease.Release(ports.Occupied, now)
 		}
 	}
 }
 
-func (l *Loop) connectFrom(port lease, x *exchange) (*rawSocket, error) {
-	s, err := l.pool.get(poolKey{port.port, x.Destination.Addr().Is6()})
-	if err != nil {
-		return nil, err
-	}
-	s.tied = x.Destination.Addr().Zone() != ""
-	// The handshake's last ACK then rides on the request or the FIN, or is never
-	// sent. A handed-over connection may wait for the peer to speak, so it needs its own.
-	if !x.keepOpen || x.Close == Silent {
-		setQuickAck(s.fd, 0)
-	}
-	if err := connect(s.fd, x.Destination); err != nil {
-		l.pool.put(s)
-		return nil, os.NewSyscallError("connect", err)
-	}
-	s.exchange, s.lease, s.poll = x, port, l.polls
-	x.movedAt = time.Now()
-	return s, nil
-}
-
-// launchHedge adds the second leg. If it cannot, the first goes on alone.
-func (l *Loop) launchHedge(x *exchange, now time.Time) {
-	x.mayHedge = false
-	x.wakeAt = x.Deadline
-	heap.Fix(&l.active, x.heapIndex)
-	replaces := x.first != nil && l.dialer.ports.isFrugal()
-	if replaces {
-		x.report.Untracked = l.abandon(x.first, endForgotten)
-		x.first = nil
-	}
-	hedge, err := l.launch(x, true, now)
-	if err == nil {
-		x.hedge = hedge
-		x.report.SYNsResent++
-	} else if replaces {
-		l.finish(x, err)
-	}
-}
-
-// settle acts on the end of one leg's handshake.
-func (l *Loop) settle(s *rawSocket, events uint32) {
-	x := s.exchange
-	if events&(unix.EPOLLERR|unix.EPOLLHUP) != 0 {
-		// These two come only after a handshake, from a peer that accepts and resets.
-		if errno := pendingError(s.fd); errno != unix.ECONNRESET && errno != unix.EPIPE {
-			l.legFailed(s, errno)
+// retry acts on a connect that has had no answer: first with a hedge, if the port may
+// be at fault, and otherwise by repeating the newest SYN at the kernel's pace.
+func (l *Loop) retry(x *exchange, now time.Time) {
+	owed := x.state == connecting
+	x.state = retried
+	l.wakeAt(x, now.Add(max(now.Sub(x.startedAt), time.Second)))
+	if owed && x.first.lease.Reused {
+		if x.transport.table().IsFrugal() {
+			l.abandon(&x.first, ports.Forgotten)
+		}
+		err := l.launchHedge(x, now)
+		if err == nil {
+			return
+		} else if x.first.exchange == nil {
+			l.finish(x, err)
 			return
 		}
 	}
-	// The kernel may pick the destination's own port, and connect the socket to itself.
-	if s.lease.ring == nil && localAddress(s.fd) == x.Destination {
-		l.legFailed(s, unix.ECONNREFUSED)
-		return
+	newest, movedAt := &x.hedge, x.movedAt
+	if newest.exchange == nil {
+		newest = &x.first
 	}
-	x.report.Connected, x.report.Retried, x.report.Untracked = true, s == x.hedge, false
-	x.report.Connect = time.Since(x.startedAt)
-	if x.WantSource {
-		x.report.Source = localAddress(s.fd)
+	if x.transport.repeat(newest, now) {
+		x.report.SYNsResent++
 	}
-	loser := x.hedge
-	if s == x.hedge {
-		loser = x.first
+	if !owed {
+		x.movedAt = movedAt // the target has had the earlier SYN all along
 	}
-	x.first, x.hedge, x.winner, x.mayHedge = nil, nil, s, false
-	if loser != nil {
-		l.abandon(loser, endForgotten)
-	}
-	l.talk(x, events)
 }
 
-// legFailed believes a refusal only from a port with no past: the hedge's, or an unspoiled one.
-func (l *Loop) legFailed(s *rawSocket, errno unix.Errno) {
-	x := s.exchange
-	if s == x.first {
-		x.first = nil
-	} else {
-		x.hedge = nil
+func (l *Loop) launchHedge(x *exchange, now time.Time) error {
+	err := l.launch(x, &x.hedge, now)
+	if err == nil {
+		x.report.SYNsResent++
 	}
-	l.abandon(s, endRefused)
-	if x.mayHedge {
-		l.launchHedge(x, time.Now())
+	return err
+}
+
+// connected makes a leg the exchange's only one.
+func (l *Loop) connected(winner *leg, now time.Time) {
+	x := winner.exchange
+	x.state, x.winner = talking, winner
+	x.report.Connected, x.report.Connect = true, now.Sub(x.startedAt)
+	x.report.Retried = winner == &x.hedge || x.report.SYNsResent > 0 && x.hedge.exchange == nil
+	for _, loser := range [...]*leg{&x.first, &x.hedge} {
+		if loser != winner && loser.exchange != nil {
+			l.abandon(loser, ports.Forgotten)
+		}
 	}
-	if x.hedge == nil {
+}
+
+// refused believes a refusal or an ICMP error only from a port with no past, such as the hedge's.
+func (l *Loop) refused(leg *leg, errno unix.Errno) {
+	x := leg.exchange
+	l.abandon(leg, ports.Refused)
+	if now := time.Now(); x.state == connecting && leg.lease.Reused {
+		x.state = retried
+		l.wakeAt(x, now.Add(time.Second))
+		_ = l.launchHedge(x, now) // without one, the refusal stands
+	}
+	if x.hedge.exchange == nil {
 		l.finish(x, os.NewSyscallError("connect", errno))
 	}
 }
 
-// abandon ends a leg that went wrong, and deletes its conntrack entry. It
-// reports whether conntrack is known to have had none.
-func (l *Loop) abandon(s *rawSocket, how ending) (untracked bool) {
-	source, destination, port := localAddress(s.fd), s.exchange.Destination, s.lease
+// abandon ends a leg that went wrong, and has its conntrack entry deleted.
+func (l *Loop) abandon(leg *leg, how ports.Ending) {
+	x := leg.exchange
 	// The socket goes first, or its reset would be tracked anew.
-	if port.index < pooledAfterFault {
-		l.pool.put(s)
-	} else {
-		l.pool.discard(s)
-	}
-	return l.dialer.forgetAndRelease(l.dialer.ports, port, source, destination, how)
-}
-
-func (d *Dialer) forgetAndRelease(ports *portTable, port lease, source, destination netip.AddrPort, how ending) (untracked bool) {
-	found, err := d.forget(source, destination)
-	if err != nil {
-		how = endStale
-	}
-	ports.release(port, how, time.Now())
-	return err == nil && !found
-}
-
-// expire hedges or times out the exchanges whose time has come.
-func (l *Loop) expire(now time.Time) {
-	for len(l.active) > 0 && !l.active[0].wakeAt.After(now) {
-		switch x := l.active[0]; {
-		case x.Deadline.After(now) && x.Close == HalfOpen:
-			l.resendSYN(x, now)
-		case x.Deadline.After(now) && x.mayHedge:
-			l.launchHedge(x, now)
-		case x.Deadline.After(now):
-			x.wakeAt = x.Deadline
-			heap.Fix(&l.active, 0)
-		default:
-			if !x.mayHedge { // or we still owed it a move
-				x.report.Silence = max(now.Sub(x.movedAt), 0)
-			}
-			l.finish(x, os.ErrDeadlineExceeded)
-		}
-	}
+	source := x.transport.drop(leg)
+	leg.exchange = nil
+	l.forget(deletion{exchange: x, lease: leg.lease, how: how, source: source, destination: x.Destination})
 }

@@ -1,6 +1,7 @@
 package socket
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,8 +19,8 @@ const noDeadline = 24 * time.Hour
 // A Dialer owns a block of source ports. Make one with [NewDialer]. It is safe
 // for concurrent use.
 type Dialer struct {
-	ports    *portTable // nil if the kernel picks
-	synPorts *portTable // the same table, unless the kernel picks
+	ports    *ports.Table // nil if the kernel picks
+	synPorts *ports.Table // the same table, unless the kernel picks
 	forget   func(source, destination netip.AddrPort) (bool, error)
 	source   netip.Addr
 	names    nameCache
@@ -34,19 +35,15 @@ func NewDialer(options Options) (*Dialer, error) {
 	}
 	hostStack() // ask now, while descriptors are surely to be had
 	d := &Dialer{forget: options.Forget, source: options.Source.Unmap()}
-	if d.forget == nil {
-		d.forget = func(_, _ netip.AddrPort) (bool, error) { return false, errors.ErrUnsupported }
-	}
-	block, ephemeral := options.SourcePorts, ports.Ephemeral()
-	if block == (PortRange{}) {
-		block = PortRange(ports.ProberBlock(ephemeral))
-	} else if err := block.validate(); err != nil {
+	ephemeral := ports.Ephemeral()
+	block := cmp.Or(ports.Range(options.SourcePorts), ports.ProberBlock(ephemeral))
+	if err := block.Validate(); err != nil {
 		return nil, err
 	}
-	d.synPorts = newPortTable(block, options.PortRest, time.Now())
+	d.synPorts = ports.NewTable(block, options.PortRest, time.Now())
 	release := func() {}
 	if !options.KernelPorts {
-		d.ports, release = d.synPorts, ports.Hold(ports.Range(block), ephemeral)
+		d.ports, release = d.synPorts, ports.Hold(block, ephemeral)
 	}
 	var err error
 	if d.loop, err = d.NewLoop(); err != nil {
@@ -74,15 +71,13 @@ func (d *Dialer) SourcePorts() PortRange {
 	if d.ports == nil {
 		return PortRange{}
 	}
-	return d.ports.block
+	return PortRange(d.ports.Block)
 }
 
 // SetCaution applies to ports from their next use. It does nothing if the kernel picks them.
 func (d *Dialer) SetCaution(caution Caution) {
 	if d.ports != nil {
-		d.ports.mu.Lock()
-		defer d.ports.mu.Unlock()
-		d.ports.caution = caution
+		d.ports.SetCaution(caution.Rest, caution.Frugal)
 	}
 }
 
@@ -140,7 +135,7 @@ func (d *Dialer) connectTo(ctx context.Context, destination netip.AddrPort, mode
 	defer context.AfterFunc(ctx, func() {
 		if errors.Is(ctx.Err(), context.Canceled) {
 			d.loop.Post(func() {
-				if x.Handler == plan.Handler { // or it has finished, and may be another's by now
+				if x.Handler == plan.Handler && x.state != finished { // a finished one may be another's by now
 					d.loop.finish(x, context.Canceled)
 				}
 			})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 	"os"
 	"sync"
 	"time"
@@ -17,11 +18,13 @@ type Loop struct {
 	dialer *Dialer
 	// file lets Go's own poller wait for the epoll set, so a sleeping loop holds no thread.
 	file    *os.File
+	epoll   int
 	timer   int
 	armedAt time.Time
 
-	pool      socketPool
-	syn       synState
+	kernel    kernelSockets
+	syn       rawSYNs
+	deletions deletions
 	polls     uint64
 	events    [128]unix.EpollEvent
 	active    exchangeHeap
@@ -51,13 +54,10 @@ func (d *Dialer) NewLoop() (*Loop, error) {
 		closeAll(epoll, timer, wake) // those that failed are -1
 		return nil, err
 	}
-	return &Loop{
-		dialer: d,
-		file:   os.NewFile(uintptr(epoll), "epoll"),
-		timer:  timer,
-		wakeFD: wake,
-		pool:   socketPool{epoll: epoll, source: d.source, byFD: make(map[int32]*rawSocket), idle: make(map[poolKey][]*rawSocket)},
-	}, nil
+	l := &Loop{dialer: d, file: os.NewFile(uintptr(epoll), "epoll"), epoll: epoll, timer: timer, wakeFD: wake}
+	l.kernel = kernelSockets{l, socketPool{epoll: epoll, source: d.source, byFD: map[int32]*rawSocket{}, idle: map[poolKey][]*rawSocket{}}}
+	l.syn = rawSYNs{loop: l, legs: map[uint32]*leg{}, sources: map[netip.Addr]netip.Addr{}}
+	return l, nil
 }
 
 // Run turns the loop until ctx ends, and then returns nil. Exchanges still
@@ -90,7 +90,9 @@ func (l *Loop) Run(ctx context.Context, tick func(now time.Time) time.Time) erro
 		if len(l.active) > 0 {
 			next = earliest(next, l.active[0].wakeAt)
 		}
-		if idle := next.After(now); l.flushSYNs(idle, now) || !idle || l.isStopped {
+		isIdle := next.After(now)
+		sent := l.syn.flush(isIdle, now)
+		if sent || !isIdle || l.isStopped {
 			continue
 		}
 		if err := l.arm(next); err != nil {
@@ -138,15 +140,17 @@ func (l *Loop) arm(at time.Time) error {
 func (l *Loop) poll() (found bool) {
 	for {
 		l.polls++
-		events := readyEvents(l.pool.epoll, l.events[:])
+		events := readyEvents(l.epoll, l.events[:])
 		for _, event := range events {
-			switch s := l.pool.byFD[event.Fd]; {
+			switch s := l.kernel.pool.byFD[event.Fd]; {
 			case s == nil:
-				l.handleOther(event)
-			case s.exchange == nil || s.poll == l.polls:
+				if handled := l.syn.advance(event); !handled {
+					l.runPosted() // it is the wake-up's, or the timer's
+				}
+			case s.leg == nil || s.poll == l.polls:
 				continue // the echo of a reset
 			default:
-				l.advance(s, event.Events)
+				l.kernel.advance(s.leg, event.Events)
 			}
 			found = true
 		}
@@ -154,17 +158,6 @@ func (l *Loop) poll() (found bool) {
 			return found
 		}
 	}
-}
-
-// handleOther takes an event of a raw socket, the timer or the wake-up.
-func (l *Loop) handleOther(event unix.EpollEvent) {
-	for _, s := range l.syn.sockets {
-		if s != nil && s.fd == int(event.Fd) {
-			l.readAnswers(s, event.Events)
-			return
-		}
-	}
-	l.runPosted()
 }
 
 func (l *Loop) runPosted() {
@@ -180,8 +173,8 @@ func (l *Loop) runPosted() {
 // trim frees what a past burst left idle, and returns when to do so again.
 func (l *Loop) trim(now time.Time) time.Time {
 	if !now.Before(l.trimAt) {
-		l.pool.trim(false)
-		l.trimSYN(false)
+		l.kernel.pool.trim(false)
+		l.syn.trim(false)
 		l.buffers, l.spare = nil, nil
 		l.trimAt = now.Add(trimInterval)
 	}
@@ -190,40 +183,20 @@ func (l *Loop) trim(now time.Time) time.Time {
 
 func (l *Loop) stop() {
 	l.isStopped = true
+	for len(l.active) > 0 {
+		l.finish(l.active[0], net.ErrClosed)
+	}
+	for l.deletions.isRunning {
+		l.deletions.worker.Wait()
+		l.runPosted()
+	}
 	l.mu.Lock()
 	closeAll(l.wakeFD, l.timer)
 	l.wakeFD = -1
 	l.mu.Unlock()
 	l.runPosted()
-	for len(l.active) > 0 {
-		l.finish(l.active[0], net.ErrClosed)
-	}
-	l.pool.trim(true)
-	l.trimSYN(true)
+	l.deletions.worker.Wait()
+	l.kernel.pool.trim(true)
+	l.syn.trim(true)
 	_ = l.file.Close() // nothing is buffered in an epoll set
-}
-
-// exchangeHeap orders running exchanges by when they next need the loop.
-type exchangeHeap []*exchange
-
-func (h exchangeHeap) Len() int           { return len(h) }
-func (h exchangeHeap) Less(i, j int) bool { return h[i].wakeAt.Before(h[j].wakeAt) }
-
-func (h exchangeHeap) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].heapIndex, h[j].heapIndex = i, j
-}
-
-func (h *exchangeHeap) Push(item any) {
-	x, _ := item.(*exchange)
-	x.heapIndex = len(*h)
-	*h = append(*h, x)
-}
-
-func (h *exchangeHeap) Pop() any {
-	last := len(*h) - 1
-	x := (*h)[last]
-	(*h)[last] = nil
-	*h = (*h)[:last]
-	return x
 }

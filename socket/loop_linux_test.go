@@ -127,6 +127,45 @@ func TestTimeoutCarriesItsEvidence(t *testing.T) {
 	}
 }
 
+func TestRefusalOfAReusedPortIsConfirmedWhileFrugal(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	lab := testlab.NewPair(t)
+	lab.Target.Listen(t, ":80")
+	lab.Target.Nft(t, "table inet spoil { chain in { type filter hook input priority 0; tcp sport 61000 reject with tcp reset; }; }")
+	for _, mode := range []CloseMode{Abort, HalfOpen} {
+		r := newRig(t, Options{})
+		r.SetCaution(Caution{Frugal: true})
+		if report := r.mustPass(t, Plan{Destination: target4, Close: mode}); !report.Retried {
+			t.Errorf("close mode %d: %+v", mode, report)
+		}
+	}
+}
+
+func TestSlowForgetHoldsUpNoOtherExchange(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	_, target := listen(t, "127.0.0.1:80")
+	asked, answer := make(chan struct{}, 2), make(chan struct{})
+	r := newRig(t, Options{Forget: func(_, _ netip.AddrPort) (bool, error) {
+		asked <- struct{}{}
+		<-answer
+		return true, nil
+	}})
+	refusals := make(chan Report, 1)
+	r.loop.Post(func() {
+		r.loop.Start(Plan{Destination: netip.MustParseAddrPort("127.0.0.1:9"), Deadline: time.Now().Add(testlab.Patience), Handler: reportTo(refusals)})
+	})
+	<-asked
+	r.mustPass(t, Plan{Destination: target})
+	close(answer)
+	if report := <-refusals; !errors.Is(report.Err, syscall.ECONNREFUSED) {
+		t.Errorf("%+v", report)
+	}
+}
+
 func TestListenersPortIsPassedOver(t *testing.T) {
 	if !testlab.Isolate(t) {
 		return

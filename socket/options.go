@@ -2,11 +2,10 @@ package socket
 
 import (
 	"errors"
-	"fmt"
 	"net/netip"
-	"strconv"
-	"strings"
 	"time"
+
+	"github.com/nolinger/nolinger/internal/ports"
 )
 
 // ErrNoPorts means that no source port was free for a destination. It comes wrapped.
@@ -30,8 +29,8 @@ type Options struct {
 	// destination. Zero allows it at once after a clean end.
 	PortRest time.Duration
 	// Forget deletes the conntrack entry of one connection, and reports whether
-	// there was one. It is called after a timeout or a refusal, on the loops, so
-	// it must be quick and safe for concurrent use. If it is nil or fails, as
+	// there was one. It is called after a timeout or a refusal, off the loops, and
+	// must be safe for concurrent use. The report waits for it. If it is nil or fails, as
 	// without CAP_NET_ADMIN, the port rests until the entry has expired.
 	Forget func(source, destination netip.AddrPort) (found bool, err error)
 }
@@ -72,33 +71,7 @@ type PortRange struct {
 }
 
 // String gives the range as LOW-HIGH.
-func (r PortRange) String() string { return fmt.Sprintf("%d-%d", r.Low, r.High) }
+func (r PortRange) String() string { return ports.Range(r).String() }
 
 // UnmarshalText reads LOW-HIGH, where 1 <= LOW <= HIGH. An error leaves r as it was.
-func (r *PortRange) UnmarshalText(text []byte) error {
-	lowText, highText, _ := strings.Cut(string(text), "-")
-	low, lowErr := strconv.ParseUint(strings.TrimSpace(lowText), 10, 16)
-	high, highErr := strconv.ParseUint(strings.TrimSpace(highText), 10, 16)
-	if lowErr != nil || highErr != nil {
-		return fmt.Errorf("%q is not a port range such as 61000-62999", text)
-	}
-	parsed := PortRange{uint16(low), uint16(high)}
-	if err := parsed.validate(); err != nil {
-		return err
-	}
-	*r = parsed
-	return nil
-}
-
-func (r PortRange) validate() error {
-	if r.Low == 0 || r.Low > r.High {
-		return fmt.Errorf("port range %v must run upwards from at least 1", r)
-	}
-	return nil
-}
-
-func (r PortRange) size() int { return int(r.High) - int(r.Low) + 1 }
-
-func (r PortRange) contains(port uint16) bool { return r.Low <= port && port <= r.High }
-
-func (r PortRange) overlaps(other PortRange) bool { return r.Low <= other.High && other.Low <= r.High }
+func (r *PortRange) UnmarshalText(text []byte) error { return (*ports.Range)(r).UnmarshalText(text) }

@@ -27,8 +27,7 @@ type rawSocket struct {
 	// tied marks a link-local connect, which binds a socket to one interface index for good.
 	tied bool
 
-	exchange *exchange // nil while idle
-	lease    lease
+	leg *leg // nil while idle
 	// poll is the loop's poll count at the connect. An event fetched by that
 	// poll is older than the connect, and belongs to the socket's last use.
 	poll uint64
@@ -84,7 +83,7 @@ func (p *socketPool) put(s *rawSocket) {
 		p.discard(s)
 		return
 	}
-	s.exchange, s.used = nil, true
+	s.leg, s.used = nil, true
 	p.idle[s.key] = append(p.idle[s.key], s)
 	p.idleCount++
 }

@@ -1,6 +1,7 @@
 package socket
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"net/netip"
@@ -10,6 +11,8 @@ import (
 
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
+
+	"github.com/nolinger/nolinger/internal/ports"
 )
 
 const (
@@ -70,7 +73,7 @@ type synSocket struct {
 	out, in  messageBatch
 }
 
-func openSYNSocket(ipv6 bool, ports PortRange) (*synSocket, error) {
+func openSYNSocket(ipv6 bool, block ports.Range, epoll int) (*synSocket, error) {
 	family := unix.AF_INET
 	if ipv6 {
 		family = unix.AF_INET6
@@ -83,15 +86,15 @@ func openSYNSocket(ipv6 bool, ports PortRange) (*synSocket, error) {
 	}
 	s := &synSocket{fd: fd, ipv6: ipv6}
 	level, errorQueue := s.errorOption()
-	err = errors.Join(attachFilter(fd, ipv6, ports), unix.SetsockoptInt(fd, int(level), int(errorQueue), 1),
+	err = errors.Join(attachFilter(fd, ipv6, block), unix.SetsockoptInt(fd, int(level), int(errorQueue), 1),
 		// The kernel's time of arrival keeps the wait for the batch out of the latency.
 		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TIMESTAMPNS_NEW, 1))
 	if ipv6 {
 		err = errors.Join(err, unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_CHECKSUM, 16))
 	}
-	if err != nil {
+	if err = cmp.Or(os.NewSyscallError("setsockopt", err), watch(epoll, fd, unix.EPOLLIN)); err != nil {
 		closeAll(fd)
-		return nil, os.NewSyscallError("setsockopt", err)
+		return nil, err
 	}
 	// Without CAP_NET_ADMIN a sysctl caps the buffers, and a burst may cost a second SYN.
 	for forced, capped := range map[int]int{unix.SO_RCVBUFFORCE: unix.SO_RCVBUF, unix.SO_SNDBUFFORCE: unix.SO_SNDBUF} {
@@ -110,7 +113,7 @@ func (s *synSocket) errorOption() (level, option int32) {
 }
 
 // attachFilter lets through only SYN-ACKs and resets to our ports: a raw socket sees all of the node's TCP.
-func attachFilter(fd int, ipv6 bool, ports PortRange) error {
+func attachFilter(fd int, ipv6 bool, block ports.Range) error {
 	var findHeader bpf.Instruction = bpf.LoadMemShift{Off: 0}
 	if ipv6 {
 		findHeader = bpf.LoadConstant{Dst: bpf.RegX} // the IPv6 header is not passed up
@@ -118,8 +121,8 @@ func attachFilter(fd int, ipv6 bool, ports PortRange) error {
 	program, err := bpf.Assemble([]bpf.Instruction{
 		findHeader,
 		bpf.LoadIndirect{Off: 2, Size: 2},
-		bpf.JumpIf{Cond: bpf.JumpLessThan, Val: uint32(ports.Low), SkipTrue: 5},
-		bpf.JumpIf{Cond: bpf.JumpGreaterThan, Val: uint32(ports.High), SkipTrue: 4},
+		bpf.JumpIf{Cond: bpf.JumpLessThan, Val: uint32(block.Low), SkipTrue: 5},
+		bpf.JumpIf{Cond: bpf.JumpGreaterThan, Val: uint32(block.High), SkipTrue: 4},
 		bpf.LoadIndirect{Off: 13, Size: 1},
 		bpf.JumpIf{Cond: bpf.JumpBitsNotSet, Val: flagACK, SkipTrue: 2},
 		bpf.JumpIf{Cond: bpf.JumpBitsNotSet, Val: flagSYN | flagRST, SkipTrue: 1},
@@ -138,7 +141,7 @@ func (s *synSocket) queue(source, destination netip.AddrPort, sequence uint32, n
 	if s.queued == 0 {
 		s.queuedAt = now
 	}
-	s.out.addresses[s.queued].set(netip.AddrPortFrom(destination.Addr(), 0))
+	s.out.addresses[s.queued].set(s.fd, netip.AddrPortFrom(destination.Addr(), 0))
 	s.out.prepare(s.queued, synSize, false)
 	writeSYN((*[synSize]byte)(s.out.data[s.queued][:]), source, destination, sequence)
 	s.queued, s.used = s.queued+1, true

@@ -128,7 +128,7 @@ func TestSYNFollowsANewSourceAddress(t *testing.T) {
 func TestUnreadableRawSocketDoesNotHoldTheLoop(t *testing.T) {
 	returned := make(chan struct{})
 	go func() {
-		new(Loop).drain(&synSocket{fd: -1}, 0)
+		new(rawSYNs).drain(&synSocket{fd: -1}, 0)
 		close(returned)
 	}()
 	select {

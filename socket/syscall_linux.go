@@ -2,7 +2,6 @@ package socket
 
 import (
 	"encoding/binary"
-	"net"
 	"net/netip"
 	"os"
 	"strconv"
@@ -32,7 +31,7 @@ func familyOf(addr netip.Addr) int {
 // sockaddr is a struct sockaddr_in or sockaddr_in6.
 type sockaddr [unix.SizeofSockaddrInet6]byte
 
-func (s *sockaddr) set(address netip.AddrPort) (size uintptr) {
+func (s *sockaddr) set(fd int, address netip.AddrPort) (size uintptr) {
 	addr := address.Addr()
 	binary.NativeEndian.PutUint16(s[0:], uint16(familyOf(addr)))
 	binary.BigEndian.PutUint16(s[2:], address.Port())
@@ -41,7 +40,7 @@ func (s *sockaddr) set(address netip.AddrPort) (size uintptr) {
 		return unix.SizeofSockaddrInet4
 	}
 	*(*[16]byte)(s[8:]) = addr.As16()
-	binary.NativeEndian.PutUint32(s[24:], zoneIndex(addr.Zone()))
+	binary.NativeEndian.PutUint32(s[24:], zoneIndex(fd, addr.Zone()))
 	return unix.SizeofSockaddrInet6
 }
 
@@ -53,12 +52,13 @@ func (s *sockaddr) get() netip.AddrPort {
 	return netip.AddrPortFrom(addr, binary.BigEndian.Uint16(s[2:]))
 }
 
-func zoneIndex(zone string) uint32 {
+// zoneIndex asks through any socket. Package net would dump all links over netlink.
+func zoneIndex(fd int, zone string) uint32 {
 	if zone == "" {
 		return 0
 	}
-	if link, err := net.InterfaceByName(zone); err == nil {
-		return uint32(link.Index)
+	if link, err := unix.NewIfreq(zone); err == nil && unix.IoctlIfreq(fd, unix.SIOCGIFINDEX, link) == nil {
+		return link.Uint32()
 	}
 	index, _ := strconv.ParseUint(zone, 10, 32) // with 0, connect says that the zone is invalid
 	return uint32(index)
@@ -95,7 +95,7 @@ func bindShared(fd int, local netip.AddrPort) error {
 		return os.NewSyscallError("setsockopt", err)
 	}
 	var address sockaddr
-	size := address.set(local)
+	size := address.set(fd, local)
 	_, _, errno := unix.RawSyscall(unix.SYS_BIND, uintptr(fd), uintptr(unsafe.Pointer(&address)), size)
 	return os.NewSyscallError("bind", asError(errno))
 }
@@ -117,7 +117,7 @@ func setQuickAck(fd int, on int32) {
 
 func connect(fd int, destination netip.AddrPort) error {
 	var address sockaddr
-	size := address.set(destination)
+	size := address.set(fd, destination)
 	_, _, errno := unix.RawSyscall(unix.SYS_CONNECT, uintptr(fd), uintptr(unsafe.Pointer(&address)), size)
 	if errno == unix.EINPROGRESS {
 		return nil

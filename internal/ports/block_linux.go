@@ -1,9 +1,7 @@
-// Package ports chooses the blocks of source ports that the prober and the shield lend from.
 package ports
 
 import (
 	"errors"
-	"fmt"
 	"net/netip"
 
 	"golang.org/x/sys/unix"
@@ -13,23 +11,6 @@ import (
 
 // MaxHeld bounds the descriptors spent on keeping the kernel off a block.
 const MaxHeld = 256
-
-// Range is an inclusive range of ports.
-type Range struct {
-	Low, High uint16
-}
-
-// String gives the range as LOW-HIGH.
-func (r Range) String() string { return fmt.Sprintf("%d-%d", r.Low, r.High) }
-
-// Size is how many ports it has.
-func (r Range) Size() int { return int(r.High) - int(r.Low) + 1 }
-
-// Contains reports whether port is one of them.
-func (r Range) Contains(port uint16) bool { return r.Low <= port && port <= r.High }
-
-// Overlaps reports whether the two have a port in common.
-func (r Range) Overlaps(other Range) bool { return r.Low <= other.High && other.Low <= r.High }
 
 // Ephemeral is the range that the kernel picks source ports from.
 func Ephemeral() Range {

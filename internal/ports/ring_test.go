@@ -1,0 +1,120 @@
+package ports
+
+import (
+	"net/netip"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+var (
+	epoch     = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	somewhere = netip.MustParseAddrPort("198.18.0.2:80")
+)
+
+func TestPortReturnsAfterItsRest(t *testing.T) {
+	for how, rest := range map[Ending]time.Duration{
+		Clean: 0, Refused: 0, HalfClosed: time.Second, Forgotten: 2 * time.Minute, Occupied: 2 * time.Millisecond,
+		Listener: time.Minute, Stale: 2 * time.Minute,
+	} {
+		table := NewTable(Range{100, 109}, 0, epoch)
+		first, _ := table.Take(somewhere, false, epoch)
+		first.Release(how, epoch)
+		if early, _ := table.Take(somewhere, false, epoch.Add(rest-1)); rest > 0 && early.Port == first.Port {
+			t.Errorf("ending %d: the port came back before %v", how, rest)
+		}
+		if again, _ := table.Take(somewhere, false, epoch.Add(rest)); again.Port != first.Port || again.Reused == (how == Refused || how == Forgotten || how == Stale) {
+			t.Errorf("ending %d: after %v got %+v", how, rest, again)
+		}
+	}
+}
+
+func TestHedgeTakesAPortWithNoPast(t *testing.T) {
+	table := NewTable(Range{100, 109}, 0, epoch)
+	a, _ := table.Take(somewhere, false, epoch)
+	b, _ := table.Take(somewhere, false, epoch)
+	a.Release(Clean, epoch)
+	b.Release(Clean, epoch)
+	if hedge, _ := table.Take(somewhere, true, epoch.Add(time.Minute)); hedge.Port != 102 {
+		t.Errorf("the hedge took port %d", hedge.Port)
+	}
+}
+
+func TestOldestStalePortServesWhenAllRest(t *testing.T) {
+	table := NewTable(Range{100, 102}, 0, epoch)
+	for i, want := range []uint16{100, 101, 102, 100, 101} {
+		now := epoch.Add(time.Duration(i) * time.Second)
+		got, _ := table.Take(somewhere, false, now)
+		if got.Release(Stale, now); got.Port != want {
+			t.Fatalf("attempt %d took port %d, want %d", i, got.Port, want)
+		}
+	}
+}
+
+func TestUnusedRingsAreDropped(t *testing.T) {
+	table := NewTable(Range{100, 102}, 0, epoch)
+	old, _ := table.Take(netip.MustParseAddrPort("198.18.0.3:80"), false, epoch)
+	old.Release(Clean, epoch)
+	if table.Take(somewhere, false, epoch.Add(5*time.Minute)); len(table.rings) != 1 {
+		t.Errorf("%d rings are kept", len(table.rings))
+	}
+}
+
+func TestLeasesNeverClash(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		block, now := Range{100, 107}, epoch
+		rest := time.Duration(rapid.IntRange(0, 2).Draw(t, "rest")) * time.Second
+		destination := netip.AddrPortFrom(somewhere.Addr(), rapid.Uint16Range(98, 109).Draw(t, "port"))
+		table := NewTable(block, rest, now)
+		var held []Lease
+		freeAt := map[uint16]time.Time{}
+		t.Repeat(map[string]func(*rapid.T){
+			"take": func(t *rapid.T) {
+				l, ok := table.Take(destination, rapid.Bool().Draw(t, "hedge"), now)
+				if !ok {
+					return
+				}
+				if !block.Contains(l.Port) || l.Port == destination.Port() || freeAt[l.Port].After(now) {
+					t.Fatalf("got port %d", l.Port)
+				}
+				held, freeAt[l.Port] = append(held, l), now.Add(1000*time.Hour)
+			},
+			"release": func(t *rapid.T) {
+				if len(held) > 0 {
+					held[0].Release(Ending(rapid.IntRange(0, int(Listener)).Draw(t, "how")), now)
+					held, freeAt[held[0].Port] = held[1:], now.Add(rest)
+				}
+			},
+			"wait": func(t *rapid.T) {
+				now = now.Add(time.Duration(rapid.IntRange(0, 200).Draw(t, "seconds")) * time.Second)
+			},
+		})
+	})
+}
+
+func TestPortRangeText(t *testing.T) {
+	var ports Range
+	if err := ports.UnmarshalText([]byte(" 61000 - 61009")); err != nil || ports.String() != "61000-61009" {
+		t.Errorf("got %v, %v", ports, err)
+	}
+	for _, text := range []string{"", "61000", "0-5", "9-8", "1-65536", "a-b"} {
+		if ports.UnmarshalText([]byte(text)) == nil || ports.String() != "61000-61009" {
+			t.Errorf("%q was accepted, or left %v", text, ports)
+		}
+	}
+}
+
+func TestCautiousRestYields(t *testing.T) {
+	table := NewTable(Range{100, 101}, 0, epoch)
+	for i, c := range []struct {
+		frugal bool
+		want   uint16
+	}{{false, 100}, {false, 101}, {true, 100}, {true, 100}} {
+		table.SetCaution(time.Hour, c.frugal)
+		got, _ := table.Take(somewhere, false, epoch)
+		if got.Release(Clean, epoch); got.Port != c.want {
+			t.Fatalf("attempt %d took port %d, want %d", i, got.Port, c.want)
+		}
+	}
+}

@@ -1,0 +1,118 @@
+package socket
+
+import (
+	"container/heap"
+	"net/netip"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nolinger/nolinger/internal/ports"
+)
+
+// kernelSockets is the transport of ordinary TCP sockets.
+type kernelSockets struct {
+	loop *Loop
+	pool socketPool
+}
+
+func (k *kernelSockets) table() *ports.Table { return k.loop.dialer.ports }
+
+func (k *kernelSockets) connect(leg *leg, _ time.Time) error {
+	x := leg.exchange
+	s, err := k.pool.get(poolKey{leg.lease.Port, x.Destination.Addr().Is6()})
+	if err != nil {
+		return err
+	}
+	s.tied = x.Destination.Addr().Zone() != ""
+	// The handshake's last ACK then rides on the request or the FIN, or is never
+	// sent. A handed-over connection may wait for the peer to speak, so it needs its own.
+	if !x.keepOpen || x.Close == Silent {
+		setQuickAck(s.fd, 0)
+	}
+	if err := connect(s.fd, x.Destination); err != nil {
+		k.pool.put(s)
+		return os.NewSyscallError("connect", err)
+	}
+	leg.socket, s.leg, s.poll = s, leg, k.loop.polls
+	x.movedAt = time.Now()
+	return nil
+}
+
+func (*kernelSockets) repeat(*leg, time.Time) bool { return false }
+
+func (*kernelSockets) resent(leg *leg) int { return retransmissions(leg.socket.fd) }
+
+// advance acts on an event of a socket in use.
+func (k *kernelSockets) advance(leg *leg, events uint32) {
+	x, fd := leg.exchange, leg.socket.fd
+	if leg != x.winner {
+		if events&(unix.EPOLLERR|unix.EPOLLHUP) != 0 {
+			// These two come only after a handshake, from a peer that accepts and resets.
+			if errno := pendingError(fd); errno != unix.ECONNRESET && errno != unix.EPIPE {
+				k.loop.refused(leg, errno)
+				return
+			}
+		}
+		// The kernel may pick the destination's own port, and connect the socket to itself.
+		if leg.lease.Port == 0 && localAddress(fd) == x.Destination {
+			k.loop.refused(leg, unix.ECONNREFUSED)
+			return
+		}
+		if k.loop.connected(leg, time.Now()); x.WantSource {
+			x.report.Source = localAddress(fd)
+		}
+	}
+	k.loop.talk(x, events)
+}
+
+func (k *kernelSockets) drop(leg *leg) netip.AddrPort {
+	source := localAddress(leg.socket.fd)
+	if leg.lease.Index < pooledAfterFault {
+		k.pool.put(leg.socket)
+	} else {
+		k.pool.discard(leg.socket)
+	}
+	return source
+}
+
+func (k *kernelSockets) hangUp(winner *leg, now time.Time) {
+	x, s := winner.exchange, winner.socket
+	x.report.Response = now.Sub(x.startedAt) - x.report.Connect
+	switch {
+	case s == nil: // it was handed over
+	case x.state == closing:
+		beforeClose(s.fd, Graceful, true)
+		k.pool.discard(s)
+		if x.timedOut() {
+			winner.lease.Release(ports.Stale, now)
+		} else {
+			winner.lease.Release(ports.Clean, now)
+		}
+	case x.Close == Graceful:
+		// Only a reset could clear a half-closed tuple, so the port stays taken until the peer closes too.
+		sendFIN(s.fd)
+		tail := k.loop.newExchange(Plan{Deadline: now.Add(ports.UncleanRest)})
+		tail.first = leg{exchange: tail, lease: winner.lease, socket: s}
+		tail.state, tail.winner, tail.wakeAt, s.leg = closing, &tail.first, tail.Deadline, &tail.first
+		heap.Push(&k.loop.active, tail)
+	case x.timedOut():
+		k.loop.abandon(winner, ports.Forgotten)
+	default:
+		beforeClose(s.fd, x.Close, x.sent > 0)
+		k.pool.put(s)
+		winner.lease.Release(ports.Clean, now)
+	}
+}
+
+// beforeClose prepares a socket with linger 0 for its close mode.
+func beforeClose(fd int, mode CloseMode, hasSent bool) {
+	switch {
+	case mode == Graceful:
+		_ = setLinger(fd, false) // at worst it ends with a reset
+	case mode == Abort && !hasSent:
+		// Without this, servers log the reset as a failed read of a request.
+		sendFIN(fd)
+	}
+}
