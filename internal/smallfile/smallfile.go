@@ -1,5 +1,6 @@
 // Package smallfile reads the tokens, certificates and keys that probes refer
-// to. Its errors leave the path to the caller, and never quote a file, as it may be secret.
+// to, and decodes the text of every file. Its errors leave the path to the caller, and
+// never quote a file, as it may be secret.
 package smallfile
 
 import (
