@@ -150,3 +150,10 @@ func (c *census) headroom() uint64 {
 	}
 	return least
 }
+
+// listSockets gives sock_diag's sockets in the form of the eBPF census.
+func listSockets(states sockdiag.States, visit func(bpf.Socket)) error {
+	return sockdiag.List(states, func(s sockdiag.Socket) {
+		visit(bpf.Socket{Peer: s.Peer, LocalPort: s.Local.Port(), State: s.State, Expiring: s.Expiring, Left: s.Left})
+	})
+}

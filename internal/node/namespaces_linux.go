@@ -1,17 +1,15 @@
 package node
 
 import (
-	"errors"
+	"cmp"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/nolinger/nolinger/bpf"
+	"github.com/nolinger/nolinger/internal/kernel/netns"
 )
 
 // other is another network namespace. No descriptor of it is kept, as that
@@ -79,50 +77,19 @@ func namespaceFiles() map[uint64]string {
 	return files
 }
 
-// inNamespace runs work on the calling thread, in the namespace that path and
-// cookie both stand for. If the thread cannot return it stays locked, and so
-// ends with its goroutine.
+// inNamespace runs work in the namespace that path and cookie both stand for, as a new one may take over an inode number.
 func inNamespace(path string, cookie uint64, work func() error) error {
-	target, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
+	target, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = unix.Close(target) }()
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	home, err := unix.Open("/proc/thread-self/ns/net", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = unix.Close(home) }()
-	// Entering our own first proves that there is a way back.
-	if err := unix.Setns(home, unix.CLONE_NEWNET); err != nil {
-		return err
-	}
-	if err := unix.Setns(target, unix.CLONE_NEWNET); err != nil {
-		return err
-	}
-	if err = expectCookie(cookie); err == nil {
-		err = work()
-	}
-	if back := unix.Setns(home, unix.CLONE_NEWNET); back != nil {
-		runtime.LockOSThread()
-		return back
-	}
-	return err
-}
-
-// expectCookie guards against an inode number that a new namespace has taken over.
-func expectCookie(want uint64) error {
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	cookie, err := unix.GetsockoptUint64(fd, unix.SOL_SOCKET, unix.SO_NETNS_COOKIE)
-	if err == nil && cookie != want {
-		err = os.ErrNotExist
-	}
-	return errors.Join(err, unix.Close(fd))
+	defer target.Close()
+	return netns.Within(target, func() error {
+		if found, err := netns.Cookie(); err != nil || found != cookie {
+			return cmp.Or(err, os.ErrNotExist)
+		}
+		return work()
+	})
 }
 
 func inode(info fs.FileInfo) uint64 {

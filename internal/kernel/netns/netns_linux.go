@@ -27,6 +27,10 @@ func Within(namespace *os.File, work func() error) error {
 	home, err := netns.GetFromPath("/proc/thread-self/ns/net")
 	if err == nil {
 		defer home.Close()
+		// Entering our own first proves that there is a way back.
+		err = os.NewSyscallError("setns", netns.Set(home))
+	}
+	if err == nil {
 		err = os.NewSyscallError("setns", netns.Set(netns.NsHandle(namespace.Fd())))
 	}
 	if err == nil {
