@@ -45,17 +45,20 @@ func (c *nameCache) get(host string) []netip.Addr {
 	return c.names[host]
 }
 
-func (c *nameCache) lookup(ctx context.Context, host string) ([]netip.Addr, error) {
+// lookup also returns how long the resolver took, if it was asked.
+func (c *nameCache) lookup(ctx context.Context, host string) ([]netip.Addr, time.Duration, error) {
 	if addr, err := netip.ParseAddr(host); err == nil {
-		return []netip.Addr{addr.Unmap()}, nil
+		return []netip.Addr{addr.Unmap()}, 0, nil
 	}
 	if addrs := c.get(host); addrs != nil {
-		return addrs, nil
+		return addrs, 0, nil
 	}
+	asked := time.Now()
 	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	took := time.Since(asked)
 	if err != nil {
 		// The resolver drops the errno, and a shortage here is not the name's fault.
-		return nil, errors.Join(os.NewSyscallError("socket", descriptorShortage()), err)
+		return nil, took, errors.Join(os.NewSyscallError("socket", descriptorShortage()), err)
 	}
 	for i := range addrs {
 		addrs[i] = addrs[i].Unmap()
@@ -69,12 +72,12 @@ func (c *nameCache) lookup(ctx context.Context, host string) ([]netip.Addr, erro
 		c.names, c.expires = make(map[string][]netip.Addr), time.Now().Add(nameLifetime)
 	}
 	c.names[host] = addrs
-	return addrs, nil
+	return addrs, took, nil
 }
 
 // dial tries a name's addresses as Go's dialer does: those of the first one's
 // family in turn, and after a short wait those of the other family beside them.
-func (d *Dialer) dial(ctx context.Context, network, address string, mode CloseMode) Report {
+func (d *Dialer) dial(ctx context.Context, network, address string, mode CloseMode) (report Report) {
 	if network != "tcp" && network != "tcp4" && network != "tcp6" {
 		return Report{Err: net.UnknownNetworkError(network)}
 	}
@@ -86,7 +89,8 @@ func (d *Dialer) dial(ctx context.Context, network, address string, mode CloseMo
 	if err != nil {
 		return Report{Err: err}
 	}
-	addrs, err := d.names.lookup(ctx, host)
+	addrs, took, err := d.names.lookup(ctx, host)
+	defer func() { report.Lookup = took }()
 	if err != nil {
 		return Report{Err: err}
 	}

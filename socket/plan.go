@@ -68,6 +68,8 @@ type Report struct {
 	// SYNsResent counts the SYNs after the first. The kernel's own repeats are
 	// included only if the connect timed out.
 	SYNsResent int
+	// Lookup is how long the resolver took, or zero if it was not asked.
+	Lookup time.Duration
 	// Connect is how long the handshake took, or zero if it did not complete.
 	Connect time.Duration
 	// Response is the time from the handshake to the end or the hand-over.
