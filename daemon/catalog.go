@@ -97,6 +97,11 @@ func (c *catalog) claim(given *probe.Spec, share, allowExec bool) (*entry, error
 		given = new(spec)
 	}
 	e := newEntry(given)
+	if old != nil && old.spec.Period == spec.Period {
+		old.shard.mu.Lock()
+		e.due = old.due
+		old.shard.mu.Unlock()
+	}
 	c.byName[spec.Name] = e
 	return e, nil
 }
@@ -126,7 +131,7 @@ type Counts struct {
 	Success uint64 `json:"success"`
 	Failure uint64 `json:"failure"`
 	Unknown uint64 `json:"unknown"`
-	// Skipped runs fell due while the one before was still going.
+	// Skipped runs were left out: the one before was still going, or the daemon was paused, behind or holding back.
 	Skipped uint64 `json:"skipped"`
 }
 

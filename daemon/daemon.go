@@ -42,7 +42,7 @@ type Run struct {
 	Result probe.Result
 	// Lag is how long after it was due the run began.
 	Lag time.Duration
-	// Skipped counts the runs that fell due during this one, and were left out.
+	// Skipped counts the runs that are left out between this one and the next.
 	Skipped uint64
 }
 

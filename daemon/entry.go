@@ -19,14 +19,16 @@ type entry struct {
 	// unclaimed belongs to the catalog: the Apply in progress has not met this spec.
 	unclaimed bool
 
-	// These two belong to the loop, and count within one run.
+	// These belong to the loop, and are about the latest run.
 	attempts   uint8
+	timedOut   bool
 	roundBegan time.Time
 
 	// The rest is guarded by the shard's lock.
 	removed    bool
-	queueIndex int // -1 if not queued
-	due        time.Time
+	postponed  bool      // by a pause
+	queueIndex int       // -1 if not queued
+	due        time.Time // the turn that it is taking, or waits for
 	notBefore  time.Time // the end of the initial delay
 	group      *group
 	container  *probe.ContainerStatus

@@ -63,11 +63,18 @@ func (e *entry) mayRun(now time.Time) bool {
 }
 
 // askReadiness brings a readiness probe forward, as the kubelet does for a
-// container that has started and is not ready.
+// container that has started and is not ready, as far as the spread allows.
 func (s *shard) askReadiness(e *entry, now time.Time) {
-	if e.spec.Kind == probe.Readiness && e.tracker.State() != probe.Success && e.queueIndex >= 0 && e.mayRun(now) {
-		s.queue.move(e, now)
+	if e.spec.Kind != probe.Readiness || e.tracker.State() == probe.Success || e.queueIndex < 0 || !e.mayRun(now) {
+		return
 	}
+	s.spread.release(e)
+	due := e.due
+	if soonest := s.spread.soonest(e.spec.Period, now); soonest.Before(due) {
+		due = soonest
+		s.queue.move(e, due)
+	}
+	s.spread.hold(e, due)
 }
 
 // follow gives an entry its container's latest status.

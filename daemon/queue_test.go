@@ -16,9 +16,10 @@ func TestQueueGivesTheEarliestFirst(t *testing.T) {
 		switch i := random.IntN(len(all) + 1); {
 		case i == len(all) || i%2 == 0 && len(all) < 200:
 			all = append(all, &entry{due: sometime()})
-			q.push(all[len(all)-1])
+			q.push(all[len(all)-1], all[len(all)-1].due)
 		case i%3 == 0:
-			q.move(all[i], sometime())
+			all[i].due = sometime()
+			q.move(all[i], all[i].due)
 		default:
 			q.remove(all[i])
 			all = slices.Delete(all, i, i+1)

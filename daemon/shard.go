@@ -33,33 +33,50 @@ type shard struct {
 	queue  queue
 	groups map[string]*group
 	stalls stallMeter
+	spread spread
+	// tickedAt is when the loop last looked for work.
+	tickedAt time.Time
 }
 
 // add schedules new entries, spreading those of each period over it.
 func (s *shard) add(entries []*entry) {
-	counts := make(map[time.Duration]int)
+	type cohort struct{ period, delay time.Duration }
+	var order []cohort
+	cohorts := make(map[cohort][]*entry)
 	for _, e := range entries {
-		if e.shard = s; e.spec.Inactive == "" {
-			if e.check == nil {
-				e.check = s.prepare(e.spec, func(made attempt.Attempt) { s.complete(e, made) })
-			}
-			counts[e.spec.Period]++
+		if e.shard = s; e.spec.Inactive != "" {
+			continue
 		}
+		if e.check == nil {
+			e.check = s.prepare(e.spec, func(made attempt.Attempt) { s.complete(e, made) })
+		}
+		c := cohort{period: e.spec.Period}
+		// A container's delay counts from its own start, which its tracker knows.
+		if e.container == nil {
+			c.delay = e.spec.InitialDelay
+		}
+		if cohorts[c] == nil {
+			order = append(order, c)
+		}
+		cohorts[c] = append(cohorts[c], e)
 	}
 	s.mu.Lock()
 	defer s.wake()
 	defer s.mu.Unlock()
-	now, placed := s.clock(), make(map[time.Duration]int)
 	for _, e := range entries {
 		s.join(e)
-		if period := e.spec.Period; e.check != nil {
-			// A container's delay counts from its own start, which its tracker knows.
-			if e.notBefore = now; e.container == nil {
-				e.notBefore = now.Add(e.spec.InitialDelay)
-			}
-			e.due = e.notBefore.Add(startOffset(placed[period], counts[period], period))
-			placed[period]++
-			s.queue.push(e)
+	}
+	now := s.clock()
+	for _, c := range order {
+		start := now.Add(c.delay)
+		if first := cohorts[c][0]; first.once != nil {
+			first.due = start // it comes alone, and has no turns
+		} else {
+			s.spread.admit(cohorts[c], start)
+		}
+		for _, e := range cohorts[c] {
+			e.notBefore = start
+			s.queue.push(e, e.due)
 		}
 	}
 }
@@ -71,6 +88,9 @@ func (s *shard) remove(e *entry) {
 	e.removed = true
 	if e.queueIndex >= 0 {
 		s.queue.remove(e)
+	}
+	if e.check != nil {
+		s.spread.release(e)
 	}
 	s.leave(e)
 }
@@ -88,18 +108,22 @@ func (s *shard) takeDue(now time.Time) (due *entry, next time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	stalled := s.stalls.reached(now)
+	s.resume(now)
 	for len(s.queue.items) > 0 {
-		e := s.queue.items[0].entry
-		if e.due.After(now) {
-			return nil, s.stalls.sleepUntil(e.due, now)
-		}
-		if e.mayRun(now) {
+		switch e, at := s.queue.items[0].entry, s.queue.firstAt(); {
+		case at.After(now):
+			return nil, s.stalls.sleepUntil(at, now)
+		case !e.mayRun(now):
+			e.due, e.postponed = e.turnAfter(now), false
+			s.queue.move(e, e.due)
+		case e.givesWay(now.Sub(at), now):
+			s.queue.move(e, e.turnAfter(now))
+		default:
 			s.queue.remove(e)
 			e.stalledBefore, e.attempts = stalled, 0
 			s.stalls.running++
 			return e, s.stalls.sleepUntil(now, now)
 		}
-		s.queue.move(e, e.due.Add(now.Sub(e.due).Truncate(e.spec.Period)+e.spec.Period))
 	}
 	return nil, s.stalls.sleepUntil(time.Time{}, now)
 }
@@ -107,10 +131,14 @@ func (s *shard) takeDue(now time.Time) (due *entry, next time.Time) {
 // complete judges an attempt that has ended.
 func (s *shard) complete(e *entry, made attempt.Attempt) {
 	lost := s.endAttempt(e, made.Result)
-	if made.AsksNode() {
-		s.judgeOffLoop(e, made, lost)
-	} else {
+	e.timedOut = made.TimedOut
+	switch {
+	case !made.AsksNode():
 		s.conclude(e, made.Judge(s.guard, e.spec.Timeout, lost))
+	case s.guard.WasCalm(made.Time, made.Time.Add(made.Duration)):
+		s.conclude(e, made.Judge(calmNode{}, e.spec.Timeout, lost))
+	default:
+		s.judgeOffLoop(e, made, lost)
 	}
 }
 
@@ -190,12 +218,14 @@ func (s *shard) record(e *entry, result probe.Result) (_ Run, _ Event, recorded 
 	}
 	e.last, e.superseded = result, false
 	e.counts.add(result.Outcome)
-	// The rate is fixed. After an overrun one run follows at once, and the others are lost.
-	gap := max(now.Sub(e.due).Truncate(e.spec.Period), e.spec.Period)
-	run.Skipped = uint64(gap/e.spec.Period - 1)
+	next := e.nextTurn(now, s.guard.leastGap(e.spec, result))
+	run.Skipped = uint64(next.Sub(e.due)/e.spec.Period - 1)
 	e.counts.Skipped += run.Skipped
-	e.due = e.due.Add(max(gap, s.guard.leastGap(e.spec, result)))
-	s.queue.push(e)
+	e.due, e.postponed = next, false
+	if next.Before(now) {
+		next = now // the loop is not behind for the time that the run took
+	}
+	s.queue.push(e, next)
 	if e.group != nil && e.spec.Kind == probe.Startup && e.tracker.State() == probe.Success {
 		for member := range e.group.members {
 			s.askReadiness(member, now)

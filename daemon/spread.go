@@ -1,6 +1,10 @@
 package daemon
 
-import "time"
+import (
+	"cmp"
+	"slices"
+	"time"
+)
 
 // Waking up costs more than a probe, so starts are spread over their period in
 // batches that share a wake-up.
@@ -10,11 +14,121 @@ const (
 	batchSize   = 50
 	shortestGap = time.Millisecond
 	longestGap  = time.Second
+	// few probes are no herd, so they may start early at the price of an even spread.
+	few = 4
+	// periodGap parts the first starts of each few periods from those of the next few.
+	periodGap = 100 * time.Millisecond
 )
 
-// startOffset is where in the period the index-th of count probes starts.
-func startOffset(index, count int, period time.Duration) time.Duration {
-	batches := max(leastBatches, int(period/longestGap), (count+batchSize-1)/batchSize)
-	batches = min(batches, int(period/shortestGap))
-	return period / time.Duration(batches) * time.Duration(index*batches/count)
+// A spread knows where in their periods a shard's probes fall due.
+type spread struct {
+	epoch time.Time
+	// phases counts probes by period, and then by their offset in it.
+	phases map[time.Duration]map[time.Duration]int
+}
+
+func (s *spread) phase(at time.Time, period time.Duration) time.Duration {
+	return (at.Sub(s.epoch)%period + period) % period
+}
+
+// hold gives an entry the turns that are whole periods from due.
+func (s *spread) hold(e *entry, due time.Time) {
+	period := e.spec.Period
+	if s.phases[period] == nil {
+		s.phases[period] = make(map[time.Duration]int)
+	}
+	e.due = due
+	s.phases[period][s.phase(due, period)]++
+}
+
+func (s *spread) release(e *entry) {
+	phases, phase := s.phases[e.spec.Period], s.phase(e.due, e.spec.Period)
+	if phases[phase]--; phases[phase] == 0 {
+		delete(phases, phase)
+	}
+	if len(phases) == 0 {
+		delete(s.phases, e.spec.Period)
+	}
+}
+
+// admit gives turns to new entries of one period, from start on.
+func (s *spread) admit(entries []*entry, start time.Time) {
+	if s.phases == nil {
+		s.epoch, s.phases = start, make(map[time.Duration]map[time.Duration]int)
+	}
+	period := entries[0].spec.Period
+	if s.phases[period] == nil {
+		// The first probe of each period would otherwise start now, however many periods there are.
+		start = start.Add(time.Duration(max(len(s.phases)/few-1, 0)) * periodGap % period)
+	}
+	if len(entries) <= few {
+		for _, e := range entries {
+			s.hold(e, s.soonest(period, start))
+		}
+		return
+	}
+	// Edited probes keep their turns, or frequent reloads would run only the first batches.
+	var fresh []*entry
+	for _, e := range entries {
+		if e.due.IsZero() {
+			fresh = append(fresh, e)
+		} else {
+			s.hold(e, start.Add((e.due.Sub(start)%period+period)%period))
+		}
+	}
+	s.deal(fresh, period, start)
+}
+
+// deal puts each entry in an emptiest batch, and those of one server far apart.
+func (s *spread) deal(entries []*entry, period time.Duration, start time.Time) {
+	slices.SortStableFunc(entries, func(a, b *entry) int {
+		return cmp.Or(cmp.Compare(a.spec.Host, b.spec.Host), cmp.Compare(a.spec.Port, b.spec.Port))
+	})
+	sizes, gap := s.batches(period, start, len(entries))
+	stride := goldenStride(len(sizes))
+	for level := slices.Min(sizes); len(entries) > 0; level++ {
+		for i := 0; i < len(sizes) && len(entries) > 0; i++ {
+			if batch := i * stride % len(sizes); sizes[batch] <= level {
+				s.hold(entries[0], start.Add(gap*time.Duration(batch)))
+				entries = entries[1:]
+			}
+		}
+	}
+}
+
+// soonest is the first time from start on that is not much busier than the quietest.
+func (s *spread) soonest(period time.Duration, start time.Time) time.Time {
+	sizes, gap := s.batches(period, start, 1)
+	limit := slices.Min(sizes) + few
+	return start.Add(gap * time.Duration(slices.IndexFunc(sizes, func(size int) bool { return size < limit })))
+}
+
+// batches divides the period after start, with room for more probes, and counts those nearest to each batch.
+func (s *spread) batches(period time.Duration, start time.Time, more int) (sizes []int, gap time.Duration) {
+	total := more
+	for _, probes := range s.phases[period] {
+		total += probes
+	}
+	// Beyond a batch for each probe, more would only be empty.
+	count := max(leastBatches, min(int(period/longestGap), total), (total+batchSize-1)/batchSize)
+	count = min(count, int(period/shortestGap))
+	sizes, gap = make([]int, count), period/time.Duration(count)
+	first := s.phase(start, period)
+	for phase, probes := range s.phases[period] {
+		sizes[int((phase-first+period+gap/2)%period/gap)%count] += probes
+	}
+	return sizes, gap
+}
+
+// goldenStride is a step that visits each of n places, and spreads any run of steps about evenly.
+func goldenStride(n int) int {
+	for stride := n * 618 / 1000; ; stride++ {
+		a, b := n, stride
+		for b != 0 {
+			a, b = b, a%b
+		}
+		if a == 1 {
+			return stride
+		}
+	}
 }

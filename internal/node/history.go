@@ -101,9 +101,17 @@ func (h *History) NearlyFullSince(start time.Time) bool {
 // LacksNeighbour reports that the next hop towards destination is known to have no entry.
 func (h *History) LacksNeighbour(destination netip.Addr) bool { return h.ReadNoNeighbour(destination) }
 
+// WasCalm reports, without waiting, that the last sample covers a span and shows no drop or overflow since its start.
+func (h *History) WasCalm(start, end time.Time) bool {
+	last := h.latest.Load()
+	return last != nil && !last.At.Before(lateIn(start, end)) && !last.Dropped.At.After(start) && !last.Overflowed.At.After(start)
+}
+
+func lateIn(start, end time.Time) time.Time { return end.Add(-end.Sub(start) / 8) }
+
 // covering returns a sample from late in a span or after it, so that timeouts that end close together share one.
 func (h *History) covering(start, end time.Time) *Sample {
-	return h.takeIfOlder(end, end.Add(-end.Sub(start)/8))
+	return h.takeIfOlder(end, lateIn(start, end))
 }
 
 func (h *History) takeIfOlder(now, oldest time.Time) *Sample {

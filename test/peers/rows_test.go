@@ -48,7 +48,7 @@ func (s *session) dropped(b *testing.B) {
 			strings.Join(addresses, ", ")+" } drop; }; }")
 		p := c.start(b, l, c.load)
 		p.failures = func() float64 { return falseResults(b, l, c.probes, dead) }
-		time.Sleep(time.Second) // Until the first timeouts.
+		time.Sleep(4 * time.Second) // Until the unanswered probes have reached their failure threshold.
 		return l.measure(b, p, c.load, *window)
 	})}
 	const row = "10,000 a second, a fifth unanswered: "

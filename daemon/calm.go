@@ -1,0 +1,14 @@
+package daemon
+
+import (
+	"net/netip"
+	"time"
+)
+
+// calmNode stands in for a node that is known to have dropped nothing. Unlike the node, it may be asked on a loop.
+type calmNode struct{}
+
+func (calmNode) DropsRose(_, _ time.Time) bool     { return false }
+func (calmNode) NearlyFullSince(time.Time) bool    { return false }
+func (calmNode) OverflowsRose(_, _ time.Time) bool { return false }
+func (calmNode) LacksNeighbour(netip.Addr) bool    { return false }
