@@ -59,7 +59,7 @@ func (g *guard) react(sample *node.Sample) {
 	case was && !sample.NearlyFull:
 		g.logger.Info("the conntrack table has room again, so probes run at full rate")
 	}
-	g.setCaution(socket.Caution{Rest: g.restForDataPaths(), Frugal: sample.NearlyFull})
+	g.setCaution(socket.Caution{Rest: g.restForDataPaths(), Frugal: sample.NearlyFull, KeepPorts: sample.MayRefuse()})
 
 	// Trouble that hits only other processes is an incident too.
 	if sample.Dropped.At.After(g.reactedAt) && sample.NearlyFull {

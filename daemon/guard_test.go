@@ -175,5 +175,5 @@ func TestForeignDataPathRestsPorts(t *testing.T) {
 	s.look(s.now)
 	s.guard.ports.PortRest, s.node.entries = ms, 950
 	s.look(s.now)
-	same(t, "cautions", cautions, "[{0s false} {2s false} {0s true}]")
+	same(t, "cautions", cautions, "[{0s false false} {2s false false} {0s true false}]")
 }

@@ -35,8 +35,9 @@ type transport interface {
 	// repeat sends it again, or reports false if the kernel does that; resent says how often the kernel has.
 	repeat(leg *leg, now time.Time) bool
 	resent(leg *leg) int
-	// drop ends a leg that went wrong, and returns where it came from.
-	drop(leg *leg) netip.AddrPort
+	source(leg *leg) netip.AddrPort
+	// drop ends a leg that went wrong.
+	drop(leg *leg)
 	// hangUp ends the leg that won, and its lease.
 	hangUp(leg *leg, now time.Time)
 }
@@ -61,7 +62,7 @@ func (l *Loop) launch(x *exchange, next *leg, now time.Time) error {
 		case errors.Is(err, unix.EADDRINUSE) && table != nil:
 			next.lease.Release(ports.Listener, now)
 		case !tupleIsTaken(err, x.Destination):
-			next.lease.Release(ports.Clean, now)
+			next.lease.Release(ports.Unused, now)
 			return err
 		case table == nil:
 			return fmt.Errorf("%w in the kernel's ephemeral range: %w", ErrNoPorts, err)
@@ -105,6 +106,7 @@ func (l *Loop) launchHedge(x *exchange, now time.Time) error {
 	err := l.launch(x, &x.hedge, now)
 	if err == nil {
 		x.report.SYNsResent++
+		x.hedges++
 	}
 	return err
 }
@@ -112,9 +114,15 @@ func (l *Loop) launchHedge(x *exchange, now time.Time) error {
 // connected makes a leg the exchange's only one.
 func (l *Loop) connected(winner *leg, now time.Time) {
 	x := winner.exchange
+	if x.state == retried {
+		x.report.SYNsResent += x.transport.resent(winner)
+	}
+	if winner.lease.WantsSource {
+		winner.lease.SetSource(x.transport.source(winner).Addr())
+	}
 	x.state, x.winner = talking, winner
 	x.report.Connected, x.report.Connect = true, now.Sub(x.startedAt)
-	x.report.Retried = winner == &x.hedge || x.report.SYNsResent > 0 && x.hedge.exchange == nil
+	x.report.Retried = winner == &x.hedge || x.report.SYNsResent > x.hedges
 	for _, loser := range [...]*leg{&x.first, &x.hedge} {
 		if loser != winner && loser.exchange != nil {
 			l.abandon(loser, ports.Forgotten)
@@ -139,8 +147,8 @@ func (l *Loop) refused(leg *leg, errno unix.Errno) {
 // abandon ends a leg that went wrong, and has its conntrack entry deleted.
 func (l *Loop) abandon(leg *leg, how ports.Ending) {
 	x := leg.exchange
-	// The socket goes first, or its reset would be tracked anew.
-	source := x.transport.drop(leg)
+	source := x.transport.source(leg)
+	x.transport.drop(leg) // first, or its reset would be tracked anew
 	leg.exchange = nil
 	l.forget(deletion{exchange: x, lease: leg.lease, how: how, source: source, destination: x.Destination})
 }

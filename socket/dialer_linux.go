@@ -53,8 +53,11 @@ func NewDialer(options Options) (*Dialer, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	stopped := make(chan error, 1)
 	go func() { stopped <- d.loop.Run(ctx, nil) }()
+	var retiring sync.WaitGroup
+	retiring.Go(func() { d.retire(ctx) })
 	d.close = sync.OnceValue(func() error {
 		stop()
+		retiring.Wait()
 		release()
 		return <-stopped
 	})
@@ -77,7 +80,7 @@ func (d *Dialer) SourcePorts() PortRange {
 // SetCaution applies to ports from their next use. It does nothing if the kernel picks them.
 func (d *Dialer) SetCaution(caution Caution) {
 	if d.ports != nil {
-		d.ports.SetCaution(caution.Rest, caution.Frugal)
+		d.ports.SetCaution(ports.Caution(caution))
 	}
 }
 

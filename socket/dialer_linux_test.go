@@ -94,6 +94,15 @@ func TestNameIsTriedAddressByAddress(t *testing.T) {
 		}
 		conn.Close()
 	}
+	// As with net.Dialer, a short timeout is spent on the first address, and the second is not tried in what is left.
+	r.names.names["dead-first"] = []netip.Addr{silent, target6.Addr()}
+	for range 20 {
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+		report := r.Connect(ctx, "dead-first:80", Abort)
+		if cancel(); report.Connected || report.Destination.IsValid() && report.Destination.Addr() != silent {
+			t.Fatalf("%+v", report)
+		}
+	}
 	if _, err := r.DialContext(t.Context(), "tcp6", "in-turn:80"); err == nil {
 		t.Error("tcp6 dialled an IPv4 address")
 	}

@@ -3,7 +3,8 @@
 // A connection from the standard library holds an ephemeral port for a minute
 // after it closes, and a conntrack entry for two. Here it ends with a reset, and
 // its source port comes from a small ring for its destination, so the next
-// connection takes over the same entry. A connect that a reused port may have
+// connection takes over the same entry. The ring moves to unused ports every few
+// seconds, so that no old NAT or firewall decision is kept. A connect that a reused port may have
 // spoiled is repeated from a rested one. Only [HalfOpen] needs a privilege.
 //
 // Most programs want only [Dialer.DialContext]. A [Loop] runs short exchanges on

@@ -17,7 +17,7 @@ import (
 //
 //	idle ──► connecting ──► retried ──► talking ──► finished ──► idle
 //	  │           └────────────────────────▲           ▲
-//	  └────► closing ──────────────────────────────────┘
+//	  └────► closing or listening ─────────────────────┘
 //
 // A failure, the deadline or a cancellation leads to finished from any state.
 type exchangeState uint8
@@ -28,6 +28,7 @@ const (
 	retried                         // no further leg will be added
 	talking                         // a leg has won, and is the only one
 	closing                         // the tail of a graceful exchange, which waits for the peer's FIN
+	listening                       // the tail of one that sends nothing, which waits for the peer's greeting
 	finished                        // reported as soon as its conntrack entries have been deleted
 )
 
@@ -41,6 +42,7 @@ type exchange struct {
 	keepOpen bool
 
 	first, hedge leg
+	hedges       int // 0 or 1
 	winner       *leg
 	sent         int
 	reply        []byte

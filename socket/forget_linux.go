@@ -1,6 +1,7 @@
 package socket
 
 import (
+	"context"
 	"net/netip"
 	"sync"
 	"time"
@@ -18,6 +19,14 @@ type deletion struct {
 	untracked bool
 }
 
+// undeleted is the ending if the entry stays. That of a connection which was reset is like any other.
+func (d *deletion) undeleted() ports.Ending {
+	if d.how == ports.Hung {
+		return ports.Clean
+	}
+	return ports.Stale
+}
+
 // deletions run on a goroutine, a batch at a time, so that the loop never waits for netlink.
 type deletions struct {
 	waiting   []deletion
@@ -27,7 +36,7 @@ type deletions struct {
 
 func (l *Loop) forget(d deletion) {
 	if l.dialer.forget == nil {
-		d.lease.Release(ports.Stale, time.Now())
+		d.lease.Release(d.undeleted(), time.Now())
 		return
 	}
 	d.exchange.deleting++
@@ -45,7 +54,7 @@ func (l *Loop) runDeletions() {
 		for i, d := range batch {
 			found, err := l.dialer.forget(d.source, d.destination)
 			if batch[i].untracked = err == nil && !found; err != nil {
-				d.how = ports.Stale
+				d.how = d.undeleted()
 			}
 			d.lease.Release(d.how, time.Now())
 		}
@@ -62,4 +71,26 @@ func (l *Loop) deleted(batch []deletion) {
 		l.deliver(x)
 	}
 	l.runDeletions()
+}
+
+// retire deletes the entries of the ports that destinations have left, until ctx ends.
+func (d *Dialer) retire(ctx context.Context) {
+	const every = 500 * time.Millisecond
+	ticker := time.NewTicker(every)
+	defer ticker.Stop()
+	var retired []ports.Retiree
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case now := <-ticker.C:
+			retired = d.synPorts.Retired(retired[:0], now)
+			for _, port := range retired {
+				if d.forget != nil {
+					_, _ = d.forget(port.Source, port.Destination) // or it expires
+				}
+				port.Release(ports.Deleted, now)
+			}
+		}
+	}
 }

@@ -11,6 +11,9 @@ import (
 	"github.com/nolinger/nolinger/internal/ports"
 )
 
+// greetingWait is how long a target is given to speak first.
+const greetingWait = 80 * time.Millisecond
+
 // kernelSockets is the transport of ordinary TCP sockets.
 type kernelSockets struct {
 	loop *Loop
@@ -67,14 +70,14 @@ func (k *kernelSockets) advance(leg *leg, events uint32) {
 	k.loop.talk(x, events)
 }
 
-func (k *kernelSockets) drop(leg *leg) netip.AddrPort {
-	source := localAddress(leg.socket.fd)
+func (*kernelSockets) source(leg *leg) netip.AddrPort { return localAddress(leg.socket.fd) }
+
+func (k *kernelSockets) drop(leg *leg) {
 	if leg.lease.Index < pooledAfterFault {
 		k.pool.put(leg.socket)
 	} else {
 		k.pool.discard(leg.socket)
 	}
-	return source
 }
 
 func (k *kernelSockets) hangUp(winner *leg, now time.Time) {
@@ -93,17 +96,45 @@ func (k *kernelSockets) hangUp(winner *leg, now time.Time) {
 	case x.Close == Graceful:
 		// Only a reset could clear a half-closed tuple, so the port stays taken until the peer closes too.
 		sendFIN(s.fd)
-		tail := k.loop.newExchange(Plan{Deadline: now.Add(ports.UncleanRest)})
-		tail.first = leg{exchange: tail, lease: winner.lease, socket: s}
-		tail.state, tail.winner, tail.wakeAt, s.leg = closing, &tail.first, tail.Deadline, &tail.first
-		heap.Push(&k.loop.active, tail)
+		k.linger(winner, closing, now.Add(ports.UncleanRest))
+	case x.state == listening:
+		if x.report.Err == nil {
+			winner.lease.SetGreets(true, now)
+		}
+		k.abort(winner, now)
 	case x.timedOut():
-		k.loop.abandon(winner, ports.Forgotten)
+		k.loop.abandon(winner, ports.Hung)
+	case x.Close == Abort && x.sent == 0 && x.report.Err == nil && winner.lease.AwaitsGreeting:
+		// A server that speaks first would find its connection reset, and log a broken pipe.
+		winner.lease.SetGreets(false, now)
+		setQuickAck(s.fd, 1)
+		k.linger(winner, listening, now.Add(greetingWait))
 	default:
+		k.abort(winner, now)
+	}
+}
+
+// linger passes a connection to an exchange of its own, so that the report need not wait for it.
+func (k *kernelSockets) linger(winner *leg, state exchangeState, until time.Time) {
+	tail := k.loop.newExchange(Plan{Deadline: until})
+	tail.first = leg{exchange: tail, lease: winner.lease, socket: winner.socket}
+	tail.state, tail.winner, tail.wakeAt, winner.socket.leg = state, &tail.first, until, &tail.first
+	heap.Push(&k.loop.active, tail)
+}
+
+func (k *kernelSockets) abort(winner *leg, now time.Time) {
+	x, s := winner.exchange, winner.socket
+	if x.state == listening {
+		discardUnread(s.fd) // or a close would send no FIN
+	}
+	// The peer's FIN can come between ours and the reset, and leave a TIME_WAIT socket for the next connect to take over.
+	if x.Close == Abort && x.sent == 0 && winner.lease.IsLast && resetAfterFIN(s.fd) == nil {
+		k.pool.discard(s)
+	} else {
 		beforeClose(s.fd, x.Close, x.sent > 0)
 		k.pool.put(s)
-		winner.lease.Release(ports.Clean, now)
 	}
+	winner.lease.Release(ports.Clean, now)
 }
 
 // beforeClose prepares a socket with linger 0 for its close mode.

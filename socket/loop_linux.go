@@ -184,6 +184,10 @@ func (l *Loop) trim(now time.Time) time.Time {
 func (l *Loop) stop() {
 	l.isStopped = true
 	for len(l.active) > 0 {
+		// A process that probes once must not reset a server that is about to greet.
+		if x := l.active[0]; x.state == listening {
+			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(x.winner.socket.fd), Events: unix.POLLIN}}, int(max(time.Until(x.Deadline), 0).Milliseconds()))
+		}
 		l.finish(l.active[0], net.ErrClosed)
 	}
 	for l.deletions.isRunning {

@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/nolinger/nolinger/internal/ports"
 	"github.com/nolinger/nolinger/internal/testlab"
 )
 
@@ -53,6 +54,9 @@ func newRig(t testing.TB, options Options) *rig {
 	if err != nil {
 		t.Fatal(err)
 	}
+	// Tests know which ports come first, however long they take.
+	dialer.synPorts.Origin = time.Now()
+	dialer.synPorts.SetCaution(ports.Caution{KeepPorts: true})
 	r := &rig{Dialer: dialer, reports: make(chan Report, 1)}
 	r.start = func() { r.loop.Start(r.plan) }
 	if r.loop, err = dialer.NewLoop(); err != nil {

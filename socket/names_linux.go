@@ -129,7 +129,8 @@ func (d *Dialer) dialInTurn(ctx context.Context, destinations []netip.AddrPort, 
 		if i == 0 {
 			first = report
 		}
-		if ctx.Err() != nil {
+		// The loop sees the deadline before the context does, and the next address would get no time.
+		if deadline, ok := ctx.Deadline(); ctx.Err() != nil || ok && !time.Now().Before(deadline) {
 			break
 		}
 	}

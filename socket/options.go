@@ -29,9 +29,10 @@ type Options struct {
 	// destination. Zero allows it at once after a clean end.
 	PortRest time.Duration
 	// Forget deletes the conntrack entry of one connection, and reports whether
-	// there was one. It is called after a timeout or a refusal, off the loops, and
-	// must be safe for concurrent use. The report waits for it. If it is nil or fails, as
-	// without CAP_NET_ADMIN, the port rests until the entry has expired.
+	// there was one. It is called off the loops, and must be safe for concurrent use:
+	// after a timeout or a refusal, whose report waits for it, and when a destination
+	// has moved on to other ports, as each does within 5 s. If it is nil or fails, as
+	// without CAP_NET_ADMIN, the entry is left to expire.
 	Forget func(source, destination netip.AddrPort) (found bool, err error)
 }
 
@@ -44,6 +45,9 @@ type Caution struct {
 	// Frugal says that conntrack is nearly full. Rest is then ignored, and a
 	// second connect replaces the first instead of joining it.
 	Frugal bool
+	// KeepPorts says that conntrack may refuse a new entry. Destinations then stay on
+	// their ports, and so may miss a change of NAT or firewall rules.
+	KeepPorts bool
 }
 
 // CloseMode is how a connection ends. The zero value is [Abort].

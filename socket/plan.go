@@ -61,12 +61,12 @@ type Report struct {
 	// Connected tells whether the handshake completed.
 	Connected bool
 	// Retried tells that a second port connected where the first had not, or
-	// that a [HalfOpen] SYN was answered only after it was sent again.
+	// that a SYN was answered only after it was sent again.
 	Retried bool
 	// Untracked tells that a connect timed out, and [Options.Forget] found no entry for it.
 	Untracked bool
 	// SYNsResent counts the SYNs after the first. The kernel's own repeats are
-	// included only if the connect timed out.
+	// included unless the connect was refused.
 	SYNsResent int
 	// Lookup is how long the resolver took, or zero if it was not asked.
 	Lookup time.Duration

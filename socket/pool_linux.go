@@ -15,8 +15,8 @@ const (
 	// attempt. A dead target walks through many more, and would hoard descriptors.
 	pooledAfterFault = 8
 	// trimInterval is how often idle sockets are looked at. One that was unused
-	// for a whole interval is closed.
-	trimInterval = 30 * time.Second
+	// for a whole interval is closed, as its port's window has then passed.
+	trimInterval = 5 * time.Second
 )
 
 // A rawSocket belongs to one loop. It is idle in the pool, or one leg of an exchange.

@@ -54,9 +54,9 @@ func (r *rawSYNs) connect(leg *leg, now time.Time) (err error) {
 			return err
 		}
 	}
-	// The checksum covers the source address, so a hedge asks again in case the route has changed.
+	// The checksum covers the source address, so a new port asks again in case the route has changed.
 	source, known := r.sources[addr]
-	if !known || leg == &x.hedge {
+	if !known || leg.lease.WantsSource {
 		if source, err = sourceAddress(x.Destination); err != nil {
 			return err
 		}
@@ -87,10 +87,13 @@ func (r *rawSYNs) repeat(leg *leg, now time.Time) bool {
 
 func (*rawSYNs) resent(*leg) int { return 0 }
 
-func (r *rawSYNs) drop(leg *leg) netip.AddrPort {
+func (*rawSYNs) source(leg *leg) netip.AddrPort {
+	return netip.AddrPortFrom(leg.syn.source, leg.lease.Port)
+}
+
+func (r *rawSYNs) drop(leg *leg) {
 	delete(r.legs, leg.syn.sequence)
 	delete(r.sources, leg.exchange.Destination.Addr()) // a wrong checksum would be met with silence too
-	return netip.AddrPortFrom(leg.syn.source, leg.lease.Port)
 }
 
 func (r *rawSYNs) hangUp(leg *leg, now time.Time) {

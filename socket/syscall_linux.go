@@ -138,6 +138,23 @@ func sendFIN(fd int) {
 	_, _, _ = unix.RawSyscall(unix.SYS_SHUTDOWN, uintptr(fd), unix.SHUT_WR, 0)
 }
 
+// resetAfterFIN makes a close send a FIN, and a reset in place of any wait that would follow.
+func resetAfterFIN(fd int) error {
+	if err := unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_LINGER2, -1); err != nil {
+		return err
+	}
+	return setLinger(fd, false)
+}
+
+func unread(fd int) int {
+	count, _ := unix.IoctlGetInt(fd, unix.SIOCINQ) // it fails only for a listener
+	return count
+}
+
+func discardUnread(fd int) {
+	_, _, _ = unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd), 0, maxReply, unix.MSG_TRUNC, 0, 0)
+}
+
 func send(fd int, data []byte) (int, error) {
 	n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(&data[0])), uintptr(len(data)),
 		unix.MSG_NOSIGNAL, 0, 0)

@@ -20,6 +20,13 @@ func (l *Loop) talk(x *exchange, events uint32) {
 			l.finish(x, nil)
 		}
 		return
+	case x.state == listening:
+		if events&(unix.EPOLLRDHUP|unix.EPOLLERR|unix.EPOLLHUP) != 0 && unread(x.winner.socket.fd) == 0 {
+			l.finish(x, io.EOF)
+		} else if events&unix.EPOLLIN != 0 {
+			l.finish(x, nil)
+		}
+		return
 	case x.keepOpen:
 		l.handOver(x)
 		return

@@ -61,6 +61,12 @@ func (s *Sample) take(now time.Time, counters Counters) {
 	s.At, s.Counters = now, counters
 }
 
+// MayRefuse reports that the table may have no room for a new entry.
+func (s *Sample) MayRefuse() bool {
+	const lately = 2 * time.Second
+	return s.NearlyFull && (MayRefuse(orZero(s.Entries), 0, orZero(s.Max)) || s.At.Sub(s.refusedAt) < lately)
+}
+
 // filling reports whether the table would soon be full if nothing expired.
 func (s *Sample) filling() bool {
 	rise, limit := s.entries.latest(), orZero(s.Max)

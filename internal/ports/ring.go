@@ -1,35 +1,21 @@
 package ports
 
 import (
+	"math/rand/v2"
 	"net/netip"
-	"sync"
 	"time"
+	"unique"
 )
 
 const (
-	// entryLifetime is how long conntrack keeps an unanswered connection, and
-	// with it a NAT decision that may since have been repaired.
+	// entryLifetime is how long conntrack keeps a closed or unanswered connection,
+	// and with it a NAT or firewall decision that may no longer hold.
 	entryLifetime = 2 * time.Minute
-	// UncleanRest lets the packets of a bad attempt die before its port returns.
-	UncleanRest = time.Second
-	// listenerRest is how long a port that someone listens on is passed over.
-	listenerRest = time.Minute
-	// maxBackoff bars an occupied tuple for at most 2^10 ms.
-	maxBackoff = 10
-)
-
-// An Ending is how a port's use ended, which decides when it may serve again.
-type Ending uint8
-
-// The endings.
-const (
-	Clean      Ending = iota // connected and closed, or never sent from
-	Refused                  // refused, and its entry is gone: as good as new
-	Forgotten                // unanswered, and its entry is gone
-	HalfClosed               // the peer has yet to close
-	Stale                    // unanswered or refused, and its entry may remain
-	Occupied                 // another socket holds the same tuple
-	Listener                 // someone listens on the port
+	// window is the longest that a destination keeps its ports. A probe with a period
+	// up to that meets new ones within twice as long, and any other on each run.
+	window = 5 * time.Second
+	// windows is how many fit in a block, so that a port rests for longer than an entry lives.
+	windows = 32
 )
 
 // A portState is where one port stands for one destination. These are its only moves:
@@ -39,6 +25,7 @@ const (
 //	                  └──── Take, if none is ready ───┘
 //
 // Time alone ends barred and resting, and after a clean end both are empty.
+// When its window ends, a port is leased once more, for the deletion of its entry.
 type portState uint8
 
 const (
@@ -54,7 +41,8 @@ type slot struct {
 	restedAt    time.Duration
 	isLeased    bool
 	backoff     uint8 // how often in a row its tuple was occupied
-	hasNoPast   bool  // nothing of an earlier connection is left anywhere
+	wasRefused  bool  // so nothing of an earlier connection is left anywhere
+	hasEntry    bool
 }
 
 func (s *slot) state(now time.Duration) portState {
@@ -69,99 +57,87 @@ func (s *slot) state(now time.Duration) portState {
 	return ready
 }
 
-// A ring is the ports of one destination. The lowest free slot is taken first,
-// so it grows only with concurrency and rests, and all rings favour the same
-// few ports, whose sockets can then be pooled.
+// A ring is the ports of one destination: a window that moves round the block. The
+// lowest free slot is taken first, so it grows only with concurrency and rests. The
+// clock places the window, so all rings favour the same few ports, whose sockets can
+// then be pooled, and a new process does not begin where every earlier one did.
 type ring struct {
-	table  *Table
-	slots  []slot
-	leased int
-	usedAt time.Duration
+	table       *Table
+	destination netip.AddrPort
+	source      unique.Handle[netip.Addr]
+	slots       []slot
+	// start is the position of the first slot. It only grows, and wraps when it becomes a port.
+	start                       int64
+	endsAt, takenAt, releasedAt time.Duration
+	// greetingDueAt is when the target is next given time to speak first.
+	greetingDueAt time.Duration
+	leased        int32
 	// failing tells that the last attempt went unanswered. The next then starts
 	// from a port with no past, which spares it a hedge.
 	failing bool
 }
 
-// A Lease is the use of one port. The zero lease leaves the port to the kernel.
-type Lease struct {
-	ring *ring
-	// Index is the port's place in its ring.
-	Index int
-	Port  uint16
-	// Reused tells that a failure may be the port's fault.
-	Reused bool
-}
-
-// A Table hands out the ports of a block. It is safe for concurrent use.
-type Table struct {
-	Block Range
-	rest  time.Duration
-	// epoch lies far enough back that a slot's zero times mean "long ago".
-	epoch time.Time
-
-	mu            sync.Mutex
-	rings         map[netip.AddrPort]*ring
-	listenedUntil []time.Duration // by port, for all destinations
-	sweptAt       time.Duration
-	cautiousRest  time.Duration
-	frugal        bool
-}
-
-// NewTable returns a table that bars a port for rest after each use.
-func NewTable(block Range, rest time.Duration, now time.Time) *Table {
-	return &Table{
-		Block: block, rest: rest, epoch: now.Add(-2 * entryLifetime),
-		rings: make(map[netip.AddrPort]*ring), listenedUntil: make([]time.Duration, block.Size()),
+// layout gives the block offset of position zero, and how many ports there are.
+// A socket that dials its own port connects to itself, and two that dial each
+// other's connect to each other; so a destination inside the block starts just
+// above its own port and stops just short of it.
+func (r *ring) layout() (first, size int) {
+	block := r.table.Block
+	if block.Contains(r.destination.Port()) {
+		return int(r.destination.Port()-block.Low) + 1, block.Size() - 1
 	}
+	return 0, block.Size()
 }
 
-// SetCaution makes ports rest after each use, unless the conntrack table is too full for more of them to be in use.
-func (t *Table) SetCaution(rest time.Duration, frugal bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.cautiousRest, t.frugal = rest, frugal
+func (r *ring) port(index int) uint16 {
+	first, size := r.layout()
+	return r.table.Block.Low + uint16((first+int((r.start+int64(index))%int64(size)))%r.table.Block.Size())
 }
 
-// IsFrugal is what [Table.SetCaution] was told.
-func (t *Table) IsFrugal() bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.frugal
+// indexOf is the inverse of port. The result may lie past the slots.
+func (r *ring) indexOf(port uint16) int {
+	first, size := r.layout()
+	position := (int(port-r.table.Block.Low) - first + r.table.Block.Size()) % r.table.Block.Size()
+	return (position - int(r.start%int64(size)) + size) % size
 }
 
-// layout gives the block offset of a destination's first slot, and how many it
-// may have. A socket that dials its own port connects to itself, and two that
-// dial each other's connect to each other; so a destination inside the block
-// starts just above its own port and stops just short of it.
-func (t *Table) layout(destination netip.AddrPort) (first, limit int) {
-	if t.Block.Contains(destination.Port()) {
-		return int(destination.Port()-t.Block.Low) + 1, t.Block.Size() - 1
+// moveOn begins a new window, past every port of the old one.
+func (r *ring) moveOn(now time.Duration, at time.Time) {
+	for i, s := range r.slots {
+		if state := s.state(now); state == leased || state == barred || s.hasEntry {
+			r.table.past[ringPort{r, r.port(i)}] = s
+		}
 	}
-	return 0, t.Block.Size()
+	_, size := r.layout()
+	byClock := int64(at.Sub(r.table.Origin)/window) * int64(max(size/windows, 1))
+	if r.start += int64(len(r.slots)); byClock > r.start && (size >= windows || len(r.slots) == 0) {
+		r.start = byClock
+	}
+	// Unequal windows keep the rings from all moving at once.
+	r.slots, r.endsAt = r.slots[:0], now+window-rand.N(window/4)
 }
 
-// Take leases a port for destination. A hedge gets one that has been unused for
-// an entry's lifetime, and only while that leaves plenty for first attempts.
-func (t *Table) Take(destination netip.AddrPort, hedge bool, at time.Time) (Lease, bool) {
-	now := at.Sub(t.epoch)
-	first, limit := t.layout(destination)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	r := t.ringFor(destination, now)
-	if hedge && r.leased > limit/2 {
-		return Lease{}, false
-	}
-	best, bestAt := -1, time.Duration(0)
-	for i := range limit {
+// grow adds a slot, which in a small block may not have been left long ago.
+func (r *ring) grow() {
+	key := ringPort{r, r.port(len(r.slots))}
+	r.slots = append(r.slots, r.table.past[key])
+	delete(r.table.past, key)
+}
+
+// choose returns the slot to lease, or -1, and when that is ready.
+func (r *ring) choose(unused bool, now time.Duration) (best int, bestAt time.Duration) {
+	best = -1
+	_, size := r.layout()
+	for i := range size {
 		if i == len(r.slots) {
-			r.slots = append(r.slots, slot{})
+			r.grow()
 		}
 		s := &r.slots[i]
-		if state := s.state(now); state == leased || state == barred || t.listenedUntil[(first+i)%t.Block.Size()] > now {
+		if state := s.state(now); state == leased || state == barred || r.table.listenedUntil[r.port(i)-r.table.Block.Low] > now {
 			continue
 		}
 		readyAt := s.restedAt
-		if hedge || r.failing {
+		if unused {
 			readyAt = max(readyAt, s.barredUntil+entryLifetime)
 		}
 		// If every port is resting, the one nearest its end beats failing.
@@ -172,60 +148,5 @@ func (t *Table) Take(destination netip.AddrPort, hedge bool, at time.Time) (Leas
 			break
 		}
 	}
-	if best < 0 {
-		return Lease{}, false
-	}
-	r.slots[best].isLeased = true
-	r.leased++
-	port := t.Block.Low + uint16((first+best)%t.Block.Size())
-	return Lease{ring: r, Index: best, Port: port, Reused: !r.slots[best].hasNoPast && (!r.failing || bestAt > now)}, true
-}
-
-func (t *Table) ringFor(destination netip.AddrPort, now time.Duration) *ring {
-	if now-t.sweptAt > entryLifetime {
-		t.sweptAt = now
-		for address, r := range t.rings {
-			if r.leased == 0 && now-r.usedAt > entryLifetime+t.rest {
-				delete(t.rings, address)
-			}
-		}
-	}
-	r := t.rings[destination]
-	if r == nil {
-		r = &ring{table: t, usedAt: now}
-		t.rings[destination] = r
-	}
-	return r
-}
-
-// Release ends a lease. It does nothing for the zero lease.
-func (l Lease) Release(how Ending, at time.Time) {
-	if l.ring == nil {
-		return
-	}
-	t := l.ring.table
-	now := at.Sub(t.epoch)
-	freed := slot{barredUntil: now + t.rest, hasNoPast: how == Refused}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	switch how {
-	case Clean, Refused:
-	case Forgotten, HalfClosed:
-		freed.restedAt = now + UncleanRest
-	case Stale:
-		freed.restedAt = now + entryLifetime
-	case Occupied:
-		// Waiting for a FIN's ACK takes a moment, but another's socket may stay for long.
-		freed.backoff = min(l.ring.slots[l.Index].backoff+1, maxBackoff)
-		freed.barredUntil = now + max(t.rest, time.Millisecond<<freed.backoff)
-	case Listener:
-		t.listenedUntil[l.Port-t.Block.Low] = now + listenerRest
-	}
-	if !t.frugal {
-		freed.restedAt = max(freed.restedAt, now+t.cautiousRest)
-	}
-	l.ring.slots[l.Index] = freed
-	l.ring.failing = how == Forgotten || how == Stale
-	l.ring.leased--
-	l.ring.usedAt = now
+	return best, bestAt
 }

@@ -2,6 +2,7 @@ package ports
 
 import (
 	"net/netip"
+	"slices"
 	"testing"
 	"time"
 
@@ -13,12 +14,19 @@ var (
 	somewhere = netip.MustParseAddrPort("198.18.0.2:80")
 )
 
+// newTable begins at the block's low end, and keeps each destination on its ports.
+func newTable(block Range, rest time.Duration, now time.Time) *Table {
+	table := NewTable(block, rest, now)
+	table.Origin, table.caution.KeepPorts = now, true
+	return table
+}
+
 func TestPortReturnsAfterItsRest(t *testing.T) {
 	for how, rest := range map[Ending]time.Duration{
-		Clean: 0, Refused: 0, HalfClosed: time.Second, Forgotten: 2 * time.Minute, Occupied: 2 * time.Millisecond,
+		Clean: 0, Hung: 0, Refused: 0, HalfClosed: time.Second, Forgotten: 2 * time.Minute, Occupied: 2 * time.Millisecond,
 		Listener: time.Minute, Stale: 2 * time.Minute,
 	} {
-		table := NewTable(Range{100, 109}, 0, epoch)
+		table := newTable(Range{100, 109}, 0, epoch)
 		first, _ := table.Take(somewhere, false, epoch)
 		first.Release(how, epoch)
 		if early, _ := table.Take(somewhere, false, epoch.Add(rest-1)); rest > 0 && early.Port == first.Port {
@@ -31,7 +39,7 @@ func TestPortReturnsAfterItsRest(t *testing.T) {
 }
 
 func TestHedgeTakesAPortWithNoPast(t *testing.T) {
-	table := NewTable(Range{100, 109}, 0, epoch)
+	table := newTable(Range{100, 109}, 0, epoch)
 	a, _ := table.Take(somewhere, false, epoch)
 	b, _ := table.Take(somewhere, false, epoch)
 	a.Release(Clean, epoch)
@@ -42,7 +50,7 @@ func TestHedgeTakesAPortWithNoPast(t *testing.T) {
 }
 
 func TestOldestStalePortServesWhenAllRest(t *testing.T) {
-	table := NewTable(Range{100, 102}, 0, epoch)
+	table := newTable(Range{100, 102}, 0, epoch)
 	for i, want := range []uint16{100, 101, 102, 100, 101} {
 		now := epoch.Add(time.Duration(i) * time.Second)
 		got, _ := table.Take(somewhere, false, now)
@@ -53,7 +61,7 @@ func TestOldestStalePortServesWhenAllRest(t *testing.T) {
 }
 
 func TestUnusedRingsAreDropped(t *testing.T) {
-	table := NewTable(Range{100, 102}, 0, epoch)
+	table := newTable(Range{100, 102}, 0, epoch)
 	old, _ := table.Take(netip.MustParseAddrPort("198.18.0.3:80"), false, epoch)
 	old.Release(Clean, epoch)
 	if table.Take(somewhere, false, epoch.Add(5*time.Minute)); len(table.rings) != 1 {
@@ -78,12 +86,21 @@ func TestLeasesNeverClash(t *testing.T) {
 				if !block.Contains(l.Port) || l.Port == destination.Port() || freeAt[l.Port].After(now) {
 					t.Fatalf("got port %d", l.Port)
 				}
+				l.SetSource(somewhere.Addr())
 				held, freeAt[l.Port] = append(held, l), now.Add(1000*time.Hour)
 			},
 			"release": func(t *rapid.T) {
 				if len(held) > 0 {
 					held[0].Release(Ending(rapid.IntRange(0, int(Listener)).Draw(t, "how")), now)
 					held, freeAt[held[0].Port] = held[1:], now.Add(rest)
+				}
+			},
+			"retire": func(t *rapid.T) {
+				for _, port := range table.Retired(nil, now) {
+					if slices.ContainsFunc(held, func(l Lease) bool { return l.Port == port.Port }) {
+						t.Fatalf("port %d is retired while in use", port.Port)
+					}
+					port.Release(Deleted, now)
 				}
 			},
 			"wait": func(t *rapid.T) {
@@ -106,15 +123,61 @@ func TestPortRangeText(t *testing.T) {
 }
 
 func TestCautiousRestYields(t *testing.T) {
-	table := NewTable(Range{100, 101}, 0, epoch)
+	table := newTable(Range{100, 101}, 0, epoch)
 	for i, c := range []struct {
 		frugal bool
 		want   uint16
 	}{{false, 100}, {false, 101}, {true, 100}, {true, 100}} {
-		table.SetCaution(time.Hour, c.frugal)
+		table.SetCaution(Caution{Rest: time.Hour, Frugal: c.frugal, KeepPorts: true})
 		got, _ := table.Take(somewhere, false, epoch)
 		if got.Release(Clean, epoch); got.Port != c.want {
 			t.Fatalf("attempt %d took port %d, want %d", i, got.Port, c.want)
 		}
+	}
+}
+
+func TestAChangeOnThePathIsMetWithinAPeriodOrTenSeconds(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		period := time.Duration(rapid.IntRange(50, 200_000).Draw(t, "milliseconds")) * time.Millisecond
+		overlapping := rapid.IntRange(1, 20).Draw(t, "probes")
+		now := epoch.Add(time.Duration(rapid.IntRange(0, 1e6).Draw(t, "start")) * time.Millisecond)
+		table := NewTable(Range{61000, 62999}, 0, now)
+		// entries is this node's table. A gateway's keeps a decision for as long as its port is used.
+		entries, decided, used := map[uint16]bool{}, map[uint16]time.Time{}, map[uint16]time.Time{}
+		for range 300 {
+			var leases []Lease
+			for range overlapping {
+				lease, _ := table.Take(somewhere, false, now)
+				if now.Sub(used[lease.Port]) > entryLifetime {
+					decided[lease.Port] = now
+				}
+				if next := now.Add(period); next.Sub(decided[lease.Port]) > max(period, 10*time.Second) {
+					t.Fatalf("port %d has a decision that is %v old", lease.Port, now.Sub(decided[lease.Port]))
+				}
+				lease.SetSource(somewhere.Addr())
+				leases, used[lease.Port], entries[lease.Port] = append(leases, lease), now, true
+			}
+			for _, lease := range leases {
+				lease.Release(Clean, now)
+			}
+			for _, port := range table.Retired(nil, now) {
+				delete(entries, port.Source.Port())
+				port.Release(Deleted, now)
+			}
+			if now = now.Add(period); len(entries) > overlapping {
+				t.Fatalf("%d entries", len(entries))
+			}
+		}
+	})
+}
+
+func TestANewProcessDoesNotBeginOnAnOldOnesPort(t *testing.T) {
+	seen := map[uint16]bool{}
+	for now := epoch; now.Sub(epoch) <= entryLifetime; now = now.Add(window) {
+		lease, _ := NewTable(Range{61000, 62999}, 0, now).Take(somewhere, false, now)
+		if seen[lease.Port] {
+			t.Fatalf("port %d again after %v", lease.Port, now.Sub(epoch))
+		}
+		seen[lease.Port] = true
 	}
 }

@@ -1,0 +1,129 @@
+package ports
+
+import (
+	"net/netip"
+	"sync"
+	"time"
+)
+
+// A Table hands out the ports of a block. It is safe for concurrent use.
+type Table struct {
+	Block Range
+	// Origin is a time at which windows began at the block's low end.
+	Origin time.Time
+	rest   time.Duration
+	// epoch lies far enough back that a slot's zero times mean "long ago".
+	epoch time.Time
+
+	mu    sync.Mutex
+	rings map[netip.AddrPort]*ring
+	// past has the ports of earlier windows that are still leased or barred, or have an entry.
+	past          map[ringPort]slot
+	listenedUntil []time.Duration // by port, for all destinations
+	sweptAt       time.Duration
+	caution       Caution
+}
+
+type ringPort struct {
+	ring *ring
+	port uint16
+}
+
+// Caution is that of package socket.
+type Caution struct {
+	Rest              time.Duration
+	Frugal, KeepPorts bool
+}
+
+// NewTable returns a table that bars a port for rest after each use. Call [Table.Retired] now and then.
+func NewTable(block Range, rest time.Duration, now time.Time) *Table {
+	return &Table{
+		Block: block, Origin: time.Unix(0, 0), rest: rest, epoch: now.Add(-2 * entryLifetime),
+		rings: map[netip.AddrPort]*ring{}, past: map[ringPort]slot{}, listenedUntil: make([]time.Duration, block.Size()),
+	}
+}
+
+// SetCaution applies to ports from their next use.
+func (t *Table) SetCaution(caution Caution) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.caution = caution
+}
+
+// IsFrugal is what [Table.SetCaution] was told.
+func (t *Table) IsFrugal() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.caution.Frugal
+}
+
+// Take leases a port for destination. A hedge gets one that has been unused for
+// an entry's lifetime, and only while that leaves plenty for first attempts.
+func (t *Table) Take(destination netip.AddrPort, hedge bool, at time.Time) (Lease, bool) {
+	now := at.Sub(t.epoch)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := t.ringFor(destination, now)
+	if _, size := r.layout(); size == 0 || hedge && int(r.leased) > size/2 {
+		return Lease{}, false
+	}
+	if now >= r.endsAt && !(t.caution.KeepPorts && len(r.slots) > 0) {
+		r.moveOn(now, at)
+	}
+	index, readyAt := r.choose(hedge || r.failing, now)
+	if index < 0 {
+		return Lease{}, false
+	}
+	s := &r.slots[index]
+	lease := Lease{
+		ring: r, Index: index, Port: r.port(index), Reused: !s.wasRefused && (!r.failing || readyAt > now),
+		WantsSource: !s.hasEntry, AwaitsGreeting: now >= r.greetingDueAt,
+	}
+	if gap := now - r.takenAt; !hedge && now+gap+gap/4 >= r.endsAt && !t.caution.KeepPorts {
+		lease.IsLast, r.endsAt = true, now
+	}
+	s.isLeased, r.leased, r.takenAt = true, r.leased+1, now
+	return lease, true
+}
+
+func (t *Table) ringFor(destination netip.AddrPort, now time.Duration) *ring {
+	if now-t.sweptAt > entryLifetime {
+		t.sweptAt = now
+		for address, r := range t.rings {
+			if r.leased == 0 && now-r.releasedAt > entryLifetime+t.rest {
+				delete(t.rings, address)
+			}
+		}
+	}
+	r := t.rings[destination]
+	if r == nil {
+		r = &ring{table: t, destination: destination, takenAt: now, releasedAt: now}
+		t.rings[destination] = r
+	}
+	return r
+}
+
+// A Retiree is a port whose window has ended, and whose entry is to be deleted.
+type Retiree struct {
+	Lease
+	Source, Destination netip.AddrPort
+}
+
+// Retired appends the retirees to list. Each must be released as [Deleted].
+func (t *Table) Retired(list []Retiree, at time.Time) []Retiree {
+	now := at.Sub(t.epoch)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for key, s := range t.past {
+		switch r := key.ring; {
+		case s.isLeased:
+		case s.hasEntry:
+			s.isLeased, r.leased = true, r.leased+1
+			t.past[key] = s
+			list = append(list, Retiree{Lease{ring: r, Port: key.port}, netip.AddrPortFrom(r.source.Value(), key.port), r.destination})
+		case s.state(now) != barred:
+			delete(t.past, key)
+		}
+	}
+	return list
+}
