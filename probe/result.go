@@ -77,11 +77,14 @@ type Result struct {
 	Time time.Time
 	// Duration covers the whole run.
 	Duration time.Duration
+	// Lookup is how long the host's name took to resolve; zero if no resolver was asked.
+	Lookup time.Duration
 	// Connect is how long the connection took; zero if there was none.
 	Connect time.Duration
 	// Handshake is how long TLS took after that; zero if there was none.
 	Handshake time.Duration
-	// CertificateExpiry is when the first of the server's certificates expires; zero if it showed none.
+	// CertificateExpiry is when the chain that was verified expires, or without one the
+	// first of the server's certificates; zero if it showed none.
 	CertificateExpiry time.Time
 	// Response is the time from the request to the end of the reply; zero if there was none.
 	Response time.Duration
@@ -123,6 +126,7 @@ func (r Result) MarshalJSON() ([]byte, error) {
 		Message   string    `json:"message"`
 		Output    string    `json:"output,omitempty"`
 		Duration  float64   `json:"duration_seconds"`
+		Lookup    float64   `json:"dns_seconds,omitzero"`
 		Connect   float64   `json:"connect_seconds,omitzero"`
 		Handshake float64   `json:"tls_seconds,omitzero"`
 		Response  float64   `json:"response_seconds,omitzero"`
@@ -131,7 +135,7 @@ func (r Result) MarshalJSON() ([]byte, error) {
 		Evidence  *Evidence `json:"evidence,omitempty"`
 	}{
 		r.Outcome, r.Reason, r.Blame, r.Message, r.Output,
-		r.Duration.Seconds(), r.Connect.Seconds(), r.Handshake.Seconds(), r.Response.Seconds(),
+		r.Duration.Seconds(), r.Lookup.Seconds(), r.Connect.Seconds(), r.Handshake.Seconds(), r.Response.Seconds(),
 		r.Time.UTC(), r.CertificateExpiry.UTC(), r.Evidence,
 	})
 }

@@ -3,7 +3,6 @@ package probe
 import (
 	"net"
 	"strconv"
-	"strings"
 	"time"
 )
 
@@ -45,7 +44,7 @@ const (
 // Spec describes one probe. Zero timing fields, thresholds, Kind and Close take
 // their defaults in [Spec.WithDefaults].
 type Spec struct {
-	// Name is unique within a daemon.
+	// Name is unique within a daemon. The default is [Spec.Target] with any query hidden.
 	Name     string
 	Kind     Kind
 	Protocol Protocol
@@ -137,29 +136,6 @@ type Container struct {
 	Name   string
 	// Secondary marks a probe of a pod address other than the first, which the kubelet never makes.
 	Secondary bool
-}
-
-// Target is the probe's destination as a URL, or its command line.
-func (s *Spec) Target() string {
-	if s.Protocol == Exec {
-		return "exec:" + strings.Join(s.Command, " ")
-	}
-	scheme, path := string(s.Protocol), ""
-	switch s.Protocol {
-	case HTTP:
-		path = "/" + strings.TrimPrefix(s.Path, "/")
-	case GRPC:
-		if s.Service != "" {
-			path = "/" + s.Service
-		}
-	case TCP, SYN, Exec:
-	}
-	if s.TLS != nil {
-		scheme += "s"
-	} else if s.H2C {
-		scheme = "h2c"
-	}
-	return scheme + "://" + s.Address() + path
 }
 
 // Address is the probe's host and port, in the form that [net.Dial] takes.

@@ -26,7 +26,7 @@ func (s Spec) WithDefaults() Spec {
 	s.FailureThreshold = cmp.Or(s.FailureThreshold, 3)
 	s.Close = cmp.Or(s.Close, Abort)
 	if s.Name == "" {
-		s.Name = s.Target()
+		s.Name = s.derivedName()
 	}
 	return s
 }

@@ -138,10 +138,11 @@ func (g *group) spec(target document.Field, found *source.Findings) (probe.Spec,
 	if err != nil {
 		return spec, target.Errorf("%v", err)
 	}
+	native.WarnOfPassword(target, found)
 	spec.Period, spec.Timeout, spec.Labels = g.period, g.timeout, g.labels
 	spec = spec.WithDefaults()
 	if guessed {
-		found.Warn(target.Errorf("%q is neither host:port nor a URL, so it is probed as %s", target.Value.Word(), spec.Name))
+		found.Warn(target.Errorf("this is neither host:port nor a URL, so it is probed as %s", spec.Name))
 	}
 	return spec, spec.Validate()
 }

@@ -51,7 +51,7 @@ func (m mesh) seeThrough(spec *probe.Spec) {
 		spec.Caveat = "the sidecar has no probe for this path, and will answer 400"
 		return
 	case prober.HTTPGet != nil:
-		original.Protocol, original.Port, original.Path = probe.HTTP, uint16(prober.HTTPGet.Port), prober.HTTPGet.Path
+		original.Protocol, original.Port, original.Path = probe.HTTP, uint16(prober.HTTPGet.Port), sidecarPath(prober.HTTPGet.Path)
 		if prober.HTTPGet.Scheme == "HTTPS" {
 			original.TLS = &probe.TLS{}
 		}
@@ -61,4 +61,12 @@ func (m mesh) seeThrough(spec *probe.Spec) {
 		original.Protocol, original.Port, original.Service = probe.GRPC, uint16(prober.GRPC.Port), *cmp.Or(prober.GRPC.Service, new(""))
 	}
 	spec.Application = original.Target()
+}
+
+// sidecarPath is the spec's path that asks for what a sidecar does, which takes no part of a path for a host.
+func sidecarPath(path string) string {
+	if strings.HasPrefix(path, "//") {
+		return "//application" + path
+	}
+	return "/" + strings.TrimPrefix(path, "/")
 }

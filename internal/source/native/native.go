@@ -123,7 +123,7 @@ func (e *entry) decode(f document.Field) (err error) {
 	case "name":
 		e.name, err = f.Word()
 	case "url":
-		e.url, err = decodeURL(f)
+		e.url, err = decodeURL(f, e.files.found)
 	case "host":
 		e.host, err = f.Word()
 	case "group":
@@ -158,7 +158,7 @@ func (e *entry) decode(f document.Field) (err error) {
 	return err
 }
 
-func decodeURL(f document.Field) (probe.Spec, error) {
+func decodeURL(f document.Field, found *source.Findings) (probe.Spec, error) {
 	raw, err := f.Word()
 	if err != nil {
 		return probe.Spec{}, err
@@ -167,6 +167,7 @@ func decodeURL(f document.Field) (probe.Spec, error) {
 	if err != nil {
 		return spec, f.Errorf("%v", err)
 	}
+	WarnOfPassword(f, found)
 	return spec, nil
 }
 

@@ -1,7 +1,6 @@
 package native
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -11,17 +10,37 @@ import (
 	"unicode/utf8"
 
 	"github.com/nolinger/nolinger/internal/document"
+	"github.com/nolinger/nolinger/internal/source"
 	"github.com/nolinger/nolinger/probe"
 )
 
 var schemes = []string{"http", "https", "h2c", "tcp", "syn", "grpc", "grpcs"}
 
+var errPassword = errors.New("a URL cannot hold a user or password; send an Authorization header")
+
 // ParseURL reads a probe's destination. The spec has no name or defaults yet,
 // so that the caller can set more fields before [probe.Spec.WithDefaults].
 // Errors do not repeat the URL, which may hold a secret.
 func ParseURL(raw string) (probe.Spec, error) {
+	spec, err := parseURL(raw)
+	if err != nil && strings.Contains(raw, "@") {
+		// A password with a /, ? or # in it is taken for a port or a path, which err may quote.
+		return probe.Spec{}, errPassword
+	}
+	return spec, err
+}
+
+// WarnOfPassword warns of a URL that parses, but may do so only because its password begins like a port.
+func WarnOfPassword(f document.Field, found *source.Findings) {
+	raw := f.Value.Word()
+	if at := strings.LastIndexByte(raw, '@'); at > 0 && raw[at-1] != '/' {
+		found.Warn(f.Errorf("the @ comes after the address, so it marks no password; send one in an Authorization header, or write the @ as %%40"))
+	}
+}
+
+func parseURL(raw string) (probe.Spec, error) {
 	scheme, rest, ok := strings.Cut(strings.TrimSpace(raw), "://")
-	if !ok {
+	if !ok || strings.ContainsAny(scheme, "/?#") {
 		return probe.Spec{}, errors.New("the URL has no scheme; begin it with one such as http:// or tcp://")
 	}
 	spec, err := fromScheme(strings.ToLower(scheme))
@@ -48,8 +67,10 @@ func ParseURL(raw string) (probe.Spec, error) {
 		if spec.Service, err = url.PathUnescape(path); err != nil {
 			return probe.Spec{}, fmt.Errorf("gRPC service: %w", err)
 		}
+	case strings.Contains(path, "?"):
+		return probe.Spec{}, fmt.Errorf("a %s URL cannot end in a query", scheme)
 	case path != "":
-		return probe.Spec{}, fmt.Errorf("a %s URL cannot end in %q", scheme, rest[len(authority):])
+		return probe.Spec{}, fmt.Errorf("a %s URL cannot end in a path", scheme)
 	}
 	return spec, nil
 }
@@ -72,14 +93,14 @@ func fromScheme(scheme string) (probe.Spec, error) {
 
 func setAddress(spec *probe.Spec, authority string) error {
 	if strings.Contains(authority, "@") {
-		return errors.New("a URL cannot hold a user or password; send an Authorization header")
+		return errPassword
 	}
 	if strings.Count(authority, ":") > 1 && !strings.HasPrefix(authority, "[") {
 		return errors.New("an IPv6 address goes in brackets, as in [::1]:8080")
 	}
 	u, err := url.Parse("//" + authority)
 	if err != nil {
-		return fmt.Errorf("address %q: %w", authority, cmp.Or(errors.Unwrap(err), err))
+		return errors.New("the address has an invalid port or host; write it as host:8080, with a port from 1 to 65535")
 	}
 	if spec.Host = u.Hostname(); spec.Host == "" {
 		return errors.New("the URL has no host")
@@ -104,6 +125,9 @@ func checkHost(host string) error {
 		return nil
 	}
 	if len(host) > 254 || !utf8.ValidString(host) || strings.ContainsAny(host, " \t\n:/,;'\"<>$(){}[]*") || strings.Trim(host, "0123456789.") == "" {
+		if strings.ContainsAny(host, "@?") {
+			return errors.New("the host is neither an IP address nor a host name, but part of a URL")
+		}
 		return fmt.Errorf("%q is neither an IP address nor a host name", host)
 	}
 	return nil
