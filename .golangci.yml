@@ -91,8 +91,9 @@ linters:
             - github.com/nolinger/nolinger/socket
             - github.com/nolinger/nolinger/internal/report/printable
             - github.com/nolinger/nolinger/internal/smallfile
+            - github.com/nolinger/nolinger/internal/kernel/sockdiag
           deny:
-            - {pkg: github.com/nolinger/nolinger/, desc: "attempt imports only probe, socket, printable and smallfile"}
+            - {pkg: github.com/nolinger/nolinger/, desc: "attempt imports only probe, socket, printable, smallfile and sockdiag"}
         httpserver:
           list-mode: lax
           files: ["${config-path}/internal/httpserver/**", "!$test"]

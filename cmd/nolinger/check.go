@@ -158,7 +158,7 @@ func printResult(out io.Writer, result probe.Result) error {
 	for _, phase := range []struct {
 		name string
 		took time.Duration
-	}{{"connect", result.Connect}, {"TLS", result.Handshake}, {"response", result.Response}} {
+	}{{"DNS", result.Lookup}, {"connect", result.Connect}, {"TLS", result.Handshake}, {"response", result.Response}} {
 		if phase.took > 0 {
 			text += fmt.Sprintf("%s %s, ", phase.name, brief(phase.took))
 		}

@@ -3,8 +3,10 @@ package attempt
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 	"time"
 
+	"github.com/nolinger/nolinger/internal/kernel/sockdiag"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -39,12 +41,24 @@ func (a *Attempt) Judge(node Node, timeout, lost time.Duration) probe.Result {
 		return blameNode(a.Result, probe.ReasonConntrackFull, "the node's conntrack table was full")
 	case node.OverflowsRose(start, end) && node.LacksNeighbour(a.Destination.Addr()):
 		return blameNode(a.Result, probe.ReasonNoBuffers, "the node's neighbour table was full")
+	default:
+		return a.withAcceptQueue()
 	}
 	return a.Result
 }
 
+// withAcceptQueue names a full accept queue, which drops a SYN without a word.
+func (a *Attempt) withAcceptQueue() probe.Result {
+	result := a.Result
+	if listener, full := sockdiag.FullListener(a.Destination); full {
+		cause := fmt.Sprintf(", and the listener on this node has a full accept queue (backlog %d)", listener.Backlog)
+		result.Message = strings.Replace(result.Message, eitherFault, cause, 1)
+	}
+	return result
+}
+
 func blameNode(result probe.Result, reason probe.Reason, cause string) probe.Result {
 	result.Outcome, result.Reason, result.Blame = probe.Unknown, reason, probe.BlameNode
-	result.Message = cause + ": " + result.Message
+	result.Message = cause + ": " + strings.Replace(result.Message, eitherFault, "", 1)
 	return result
 }

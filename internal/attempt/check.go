@@ -18,6 +18,7 @@ type Check struct {
 	loop    *socket.Loop
 	done    func(Attempt)
 
+	host string     // in ASCII
 	addr netip.Addr // invalid if the host is a name
 	// onLoop tells that the exchange is simple enough for the loop.
 	onLoop  bool
@@ -37,7 +38,7 @@ type Check struct {
 // valid and active. After each Start, done is called on the loop's goroutine.
 // ctx may ask for a trace, and its end cuts short what runs off the loop.
 func (c *Checker) Prepare(ctx context.Context, spec *probe.Spec, loop *socket.Loop, done func(Attempt)) *Check {
-	k := &Check{checker: c, ctx: ctx, spec: spec, loop: loop, done: done}
+	k := &Check{checker: c, ctx: ctx, spec: spec, loop: loop, done: done, host: asciiName(spec.Host)}
 	k.addr, _ = netip.ParseAddr(spec.Host)
 	switch spec.Protocol {
 	case probe.HTTP:
@@ -60,7 +61,7 @@ func (k *Check) Start() {
 	k.startedAt, k.reply, k.trace = time.Now(), reply{}, newTrace(k.ctx)
 	addr, known := k.addr, k.addr.IsValid()
 	if !known && k.onLoop {
-		addr, known = k.checker.dialer.Resolved(k.spec.Host)
+		addr, known = k.checker.dialer.Resolved(k.host)
 	}
 	if !known || !k.onLoop {
 		k.leaveLoop(socket.Report{})
@@ -131,9 +132,13 @@ func (k *Check) leaveLoop(begun socket.Report) {
 
 func (k *Check) timed(attempt Attempt) Attempt {
 	attempt.Time, attempt.Duration = k.startedAt, time.Since(k.startedAt)
+	if !k.addr.IsValid() && !attempt.Outcome.Passed() {
+		attempt.explainName(k.spec.Timeout)
+	}
 	if k.spec.Protocol == probe.SYN && attempt.Connect > 0 {
 		// The wait for its batch is our lag, not the target's latency.
-		attempt.Time, attempt.Duration = attempt.Time.Add(attempt.Duration-attempt.Connect), attempt.Connect
+		took := attempt.Lookup + attempt.Connect
+		attempt.Time, attempt.Duration = attempt.Time.Add(attempt.Duration-took), took
 	}
 	return attempt
 }

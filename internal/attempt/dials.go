@@ -30,6 +30,7 @@ type dials struct {
 	last        socket.Report
 	connectedAt time.Time
 	retried     bool
+	lookups     time.Duration
 	conns       []net.Conn
 	ended       bool
 }
@@ -40,13 +41,14 @@ func (d *dials) dial(address string) (net.Conn, error) {
 	if d.ended {
 		return nil, net.ErrClosed
 	}
-	state := d.wire.next()
+	state := d.wire.next(address)
 	if d.begun.Conn != nil {
 		d.last, d.begun = d.begun, socket.Report{}
 		d.last.Conn = newRequestedConn(d.last.Conn)
 	} else {
 		d.last = d.dialer.Connect(d.ctx, address, d.mode)
 	}
+	d.lookups += d.last.Lookup
 	d.wire.trace.connect(address, d.last)
 	if d.last.Err != nil {
 		return nil, d.last.Err
@@ -89,7 +91,7 @@ func (d *dials) end(err error) socket.Report {
 		_ = conn.Close() // the library has closed most of them
 	}
 	report := d.last
-	report.Conn, report.Retried = nil, d.retried
+	report.Conn, report.Retried, report.Lookup = nil, d.retried, d.lookups
 	if report.Err == nil {
 		report.Err = err
 	}

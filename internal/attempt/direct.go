@@ -66,7 +66,9 @@ func (c *Checker) Forward(request *http.Request, timeout time.Duration, offerHTT
 		final, err = fetch(request.WithContext(ctx), transport, true)
 		report := dials.end(err)
 		if final.status == 0 {
-			return judgeFault(report) // unlike the error, it quotes no reply
+			fault := judgeFault(report) // unlike the error, it quotes no reply
+			fault.Message = final.route(nil) + fault.Message
+			return fault
 		}
 		return passed(report, "")
 	}

@@ -65,10 +65,11 @@ func (c *Checker) runExec(ctx context.Context, spec *probe.Spec) Attempt {
 }
 
 // judgeUnstarted has no verdict to give, as under the kubelet when the runtime fails.
+// The command is this host's, so the target is not to blame.
 func judgeUnstarted(err error) Attempt {
-	message := printable.Line("the command could not be run: "+err.Error(), maxMessage)
-	if reason, ok := reasonOf(err, nodeErrors); ok {
-		return verdict(socket.Report{}, probe.Unknown, reason, probe.BlameNode, message)
+	reason, ok := reasonOf(err, nodeErrors)
+	if !ok {
+		reason = probe.ReasonInternal
 	}
-	return verdict(socket.Report{}, probe.Unknown, probe.ReasonExitCode, probe.BlameTarget, message)
+	return verdict(socket.Report{}, probe.Unknown, reason, probe.BlameNode, printable.Line("the command could not be run: "+err.Error(), maxMessage))
 }

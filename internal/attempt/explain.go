@@ -46,10 +46,13 @@ func (w *wire) explain(attempt Attempt, err error, wantsHTTP2 bool) Attempt {
 	case attempt.Blame != probe.BlameTarget:
 	case seen.isTLS() && seen.handshake == 0:
 		attempt.Reason, attempt.Response = probe.ReasonTLS, 0
-		attempt.Message = describeHandshake(seen.handshakeErr, attempt.TimedOut)
+		attempt.Message = seen.describeHandshake(seen.handshakeErr, attempt.TimedOut)
 	case isAlert(err) && attempt.Reason == probe.ReasonProtocol:
 		// In TLS 1.3 a server refuses a client's certificate only after the handshake.
-		attempt.Reason, attempt.Message = probe.ReasonTLS, describeHandshake(err, false)
+		attempt.Reason, attempt.Message = probe.ReasonTLS, seen.describeHandshake(err, false)
+	case seen.asked && attempt.Reason == probe.ReasonReset:
+		// The reset can overtake that alert.
+		attempt.Message += seen.likelyCause("")
 	case seen.isTLS():
 	case isTLSRecord(seen.opening):
 		attempt.Reason, attempt.Message = probe.ReasonTLS, expectsTLS
@@ -66,7 +69,7 @@ func (w *wire) explain(attempt Attempt, err error, wantsHTTP2 bool) Attempt {
 	return attempt
 }
 
-func describeHandshake(err error, timedOut bool) string {
+func (s *wireState) describeHandshake(err error, timedOut bool) string {
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
 		return "the port answered in plaintext, but the probe uses TLS"
 	}
@@ -74,16 +77,44 @@ func describeHandshake(err error, timedOut bool) string {
 		return printable.Line("the certificate was not accepted: "+strings.TrimPrefix(rejected.Err.Error(), "x509: "), maxMessage)
 	}
 	if remote, ok := errors.AsType[*net.OpError](err); ok && isAlert(err) {
-		return "the target refused the TLS handshake: " + strings.TrimPrefix(remote.Err.Error(), "tls: ")
+		alert := strings.TrimPrefix(remote.Err.Error(), "tls: ")
+		return "the target refused the TLS handshake: " + alert + s.likelyCause(alert)
 	}
 	if slow, ok := errors.AsType[net.Error](err); timedOut || err == nil || ok && slow.Timeout() {
 		return "connected, then timed out in the TLS handshake"
 	}
-	if reason, _ := reasonOf(err, targetErrors); reason == probe.ReasonReset {
+	if reason, _ := reasonOf(err, targetErrors); reason == probe.ReasonReset && s.certified {
+		return "the target closed the connection in the TLS handshake" + s.likelyCause("")
+	} else if reason == probe.ReasonReset {
 		return "the target closed the connection in the TLS handshake; the port may be plaintext"
 	}
 	if strings.Contains(err.Error(), "missing selected ALPN") {
 		return "the port speaks TLS but does not offer HTTP/2, which gRPC needs"
 	}
 	return "the TLS handshake failed: " + strings.TrimPrefix(describe(err), "tls: ")
+}
+
+// likelyCause tells apart the refusals that share an alert, by how far the handshake had come.
+func (s *wireState) likelyCause(alert string) string {
+	const unnamed = "no server name was sent, and a Host header sets none (tls.serverName)"
+	switch {
+	case s.asked && s.offered:
+		return "; it asked for a client certificate, and may not accept that of tls.certFile"
+	case s.asked:
+		return "; it asked for a client certificate, and the probe has none (tls.certFile)"
+	case s.certified:
+	case alert == "protocol version not supported":
+		return "; the probe offers TLS 1.2 and 1.3"
+	case alert == "handshake failure", alert == "insufficient security level":
+		cause := "; it may share no cipher suite with the probe (RSA key exchange needs GODEBUG=tlsrsakex=1)"
+		if !s.named {
+			cause += ", or want a server name (tls.serverName)"
+		}
+		return cause
+	case !s.named && (alert == "unrecognized name" || alert == "internal error"):
+		return "; " + unnamed
+	case alert == "unrecognized name":
+		return "; it does not know the server name that was sent (tls.serverName)"
+	}
+	return ""
 }

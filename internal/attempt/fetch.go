@@ -8,8 +8,12 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"net/url"
 	"os"
+	"strings"
 	"time"
+
+	"github.com/nolinger/nolinger/internal/report/printable"
 )
 
 const (
@@ -31,6 +35,23 @@ type fetched struct {
 	body []byte
 	// otherHost is where a redirect led that was not followed.
 	otherHost string
+	// redirected is where the last redirect led that was followed, if any.
+	redirected *url.URL
+	// cut tells that the body may go on, and encoded that it has a Content-Encoding.
+	cut, encoded bool
+}
+
+// route opens the message of a failure that came after a redirect. It leaves
+// out the user and the query, and ends the path where a token may begin.
+func (f *fetched) route(hidden secrets) string {
+	if f.redirected == nil {
+		return ""
+	}
+	path := hidden.mask(f.redirected.EscapedPath())
+	if end := strings.IndexAny(path, ";%=@"); end >= 0 {
+		path = path[:end] + "..."
+	}
+	return "redirected to " + printable.Line(f.redirected.Scheme+"://"+f.redirected.Host+path, 100) + ": "
 }
 
 // fetch sends a request and follows redirects as the kubelet does, and judges
@@ -48,6 +69,7 @@ func fetch(request *http.Request, transport http.RoundTripper, drain bool) (fetc
 			if len(via) >= maxRequests {
 				return errTooManyRedirects
 			}
+			final.redirected = next.URL
 			return nil
 		},
 	}
@@ -57,6 +79,9 @@ func fetch(request *http.Request, transport http.RoundTripper, drain bool) (fetc
 	}
 	final.status = response.StatusCode
 	final.body, err = readBody(request.Context(), response, drain)
+	final.cut = len(final.body) == maxBody && response.ContentLength != maxBody
+	encoding := response.Header.Get("Content-Encoding")
+	final.encoded = encoding != "" && !strings.EqualFold(encoding, "identity")
 	return final, err
 }
 
@@ -66,7 +91,7 @@ func newTransport(dials *dials, config *tls.Config, h2c bool, adjust func(*http.
 	protocols.SetHTTP1(!h2c)
 	protocols.SetUnencryptedHTTP2(h2c)
 	protocols.SetHTTP2(h2c || os.Getenv("DISABLE_HTTP2") == "")
-	dials.wire.watchCertificates(config)
+	dials.wire.watchTLS(config)
 	transport := watchedTransport{&http.Transport{
 		DialContext:            func(_ context.Context, _, address string) (net.Conn, error) { return dials.dial(address) },
 		Protocols:              &protocols,

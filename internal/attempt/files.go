@@ -76,7 +76,7 @@ func (f *tlsFiles) config(settings *probe.TLS) (*tls.Config, error) {
 	if settings == nil {
 		settings = &probe.TLS{}
 	}
-	config := &tls.Config{InsecureSkipVerify: !settings.Verify, ServerName: settings.ServerName}
+	config := &tls.Config{InsecureSkipVerify: !settings.Verify, ServerName: asciiName(settings.ServerName)}
 	if settings.CAFile != "" {
 		if err := f.loadRoots(settings.CAFile); err != nil {
 			return nil, err

@@ -33,10 +33,10 @@ func (k *Check) runGRPC(ctx context.Context, dials *dials) Attempt {
 		if err != nil {
 			return judgeUnready(err)
 		}
-		dials.wire.watchCertificates(config)
+		dials.wire.watchTLS(config)
 		security = watchedCredentials{credentials.NewTLS(config), &dials.wire}
 	}
-	conn, err := connectGRPC(ctx, k.spec, security, dials)
+	conn, err := k.connectGRPC(ctx, security, dials)
 	if err != nil {
 		return dials.wire.explain(judgeFault(dials.end(err)), err, true)
 	}
@@ -68,11 +68,11 @@ func deadlineError(ctx context.Context) error {
 // connectGRPC returns a connection that is ready. The kubelet dials again, with
 // gRPC's back-off, until its deadline. So does this, as a later dial may pass,
 // but it gives up as soon as no further dial would fit.
-func connectGRPC(ctx context.Context, spec *probe.Spec, security credentials.TransportCredentials, dials *dials) (*grpc.ClientConn, error) {
+func (k *Check) connectGRPC(ctx context.Context, security credentials.TransportCredentials, dials *dials) (*grpc.ClientConn, error) {
 	deadline, _ := ctx.Deadline()
 	schedule := backoff.DefaultConfig
 	for pause := schedule.BaseDelay; ; pause = min(time.Duration(float64(pause)*schedule.Multiplier), schedule.MaxDelay) {
-		conn, err := dialGRPC(ctx, spec, security, dials)
+		conn, err := k.dialGRPC(ctx, security, dials)
 		// The kubelet verifies nothing, so a certificate that we reject need not wait.
 		seen, _ := dials.wire.seen()
 		_, rejected := errors.AsType[*tls.CertificateVerificationError](seen.handshakeErr)
@@ -88,10 +88,10 @@ func connectGRPC(ctx context.Context, spec *probe.Spec, security credentials.Tra
 	}
 }
 
-func dialGRPC(ctx context.Context, spec *probe.Spec, security credentials.TransportCredentials, dials *dials) (*grpc.ClientConn, error) {
-	authority := spec.Address()
+func (k *Check) dialGRPC(ctx context.Context, security credentials.TransportCredentials, dials *dials) (*grpc.ClientConn, error) {
+	spec, authority := k.spec, k.address()
 	if spec.TLS != nil {
-		authority = cmp.Or(spec.TLS.ServerName, authority)
+		authority = cmp.Or(asciiName(spec.TLS.ServerName), authority)
 	}
 	agent := userAgent
 	for _, header := range spec.Headers {
@@ -102,7 +102,7 @@ func dialGRPC(ctx context.Context, spec *probe.Spec, security credentials.Transp
 	// The dialer resolves names, and connectGRPC does the dialling again.
 	never := 2 * min(spec.Timeout, 24*time.Hour) // twice any timeout could overflow
 	conn, err := grpc.NewClient("passthrough:///target",
-		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return dials.dial(spec.Address()) }),
+		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return dials.dial(k.address()) }),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: never, MaxDelay: never}, MinConnectTimeout: never}),
 		grpc.WithAuthority(authority),
 		grpc.WithTransportCredentials(security),

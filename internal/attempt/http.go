@@ -15,16 +15,29 @@ import (
 	"github.com/nolinger/nolinger/socket"
 )
 
-// statusMessages spares the usual statuses an allocation.
-var statusMessages = func() map[int]string {
+const bodyCut = "; only the first 10 KiB of the body were read"
+
+// These spare the usual statuses an allocation.
+var statusMessages, cutMessages = messagesEnding(""), messagesEnding(bodyCut)
+
+func messagesEnding(end string) map[int]string {
 	messages := make(map[int]string)
 	for status := range 600 {
 		if http.StatusText(status) != "" {
-			messages[status] = "HTTP " + strconv.Itoa(status)
+			messages[status] = "HTTP " + strconv.Itoa(status) + end
 		}
 	}
 	return messages
-}()
+}
+
+// noteCut makes a pass say that the rest of its body was not seen.
+func (a *Attempt) noteCut(status int) {
+	if message, ok := cutMessages[status]; ok && a.Outcome == probe.Success {
+		a.Message = message
+	} else if a.Outcome.Passed() {
+		a.Message += bodyCut
+	}
+}
 
 func statusMessage(status int) string {
 	if message, ok := statusMessages[status]; ok {
@@ -44,6 +57,9 @@ func judgeReply(parsed reply, expect *probe.Expect, report socket.Report) Attemp
 	attempt := judgeStatus(parsed.status, expect, report)
 	if parsed.refusesPlaintext && attempt.Blame == probe.BlameTarget {
 		attempt.Message += ": " + expectsTLS
+	}
+	if parsed.cut {
+		attempt.noteCut(parsed.status)
 	}
 	return attempt
 }
@@ -101,7 +117,11 @@ func (k *Check) runHTTP(ctx context.Context, dials *dials) Attempt {
 	final, err := fetch(request, newTransport(dials, config, k.spec.H2C && k.spec.TLS == nil, nil), false)
 	report := dials.end(err)
 	dials.wire.trace.body(final.body)
-	return dials.wire.explain(k.judgeFetched(final, hidden, report), err, k.spec.H2C)
+	attempt := dials.wire.explain(k.judgeFetched(final, hidden, report), err, k.spec.H2C)
+	if !attempt.Outcome.Passed() {
+		attempt.Message = final.route(hidden) + attempt.Message
+	}
+	return attempt
 }
 
 func (k *Check) judgeFetched(final fetched, hidden secrets, report socket.Report) Attempt {
@@ -112,14 +132,26 @@ func (k *Check) judgeFetched(final fetched, hidden secrets, report socket.Report
 	}
 	attempt := judgeStatus(final.status, k.spec.Expect, report)
 	if attempt.Outcome.Passed() && k.pattern != nil && !k.pattern.Match(final.body) {
-		attempt = failed(report, probe.ReasonHTTPStatus,
-			statusMessage(final.status)+", but the body does not match "+printable.Line(k.pattern.String(), 100))
-		if k.spec.Container == nil {
+		attempt = failed(report, probe.ReasonHTTPStatus, statusMessage(final.status)+", but "+final.mismatch(printable.Line(k.pattern.String(), 100)))
+		if k.spec.Container == nil && !final.encoded {
 			attempt.Output = printable.Line(hidden.mask(string(final.body)), maxMessage)
 		}
 	}
 	if final.otherHost != "" && attempt.Reason != probe.ReasonOK {
 		attempt.Message += ": it leads to another host, " + printable.Line(hidden.mask(final.otherHost), 100)
 	}
+	if final.cut {
+		attempt.noteCut(final.status)
+	}
 	return attempt
+}
+
+func (f *fetched) mismatch(pattern string) string {
+	switch {
+	case f.encoded:
+		return "the body is compressed, and as such does not match " + pattern + "; ask for Accept-Encoding: identity"
+	case f.cut:
+		return "only the first 10 KiB of the body were searched, and they do not match " + pattern
+	}
+	return "the body does not match " + pattern
 }

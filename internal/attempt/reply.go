@@ -22,6 +22,8 @@ type reply struct {
 	endsAtClose bool
 	// refusesPlaintext tells that the reply is a TLS port's complaint.
 	refusesPlaintext bool
+	// cut tells that the body may go on past maxBody.
+	cut bool
 }
 
 var unusual = reply{step: socket.HandOver}
@@ -68,6 +70,7 @@ func parseReply(data []byte) reply {
 		parsed.step = scanChunks(rest)
 	case status == http.StatusNoContent, len(rest) >= maxBody, frame.hasLength && len(rest) >= frame.length:
 		parsed.step = socket.Finish
+		parsed.cut = status != http.StatusNoContent && (!frame.hasLength || frame.length > maxBody)
 	case !frame.hasLength:
 		parsed.endsAtClose = true
 	}

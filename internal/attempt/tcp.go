@@ -9,7 +9,7 @@ import (
 
 // runTCP is the way of a host whose name needs resolving.
 func (k *Check) runTCP(_ context.Context, dials *dials) Attempt {
-	_, err := dials.dial(k.spec.Address())
+	_, err := dials.dial(k.address())
 	return judgeConnect(k.spec, dials.end(err))
 }
 

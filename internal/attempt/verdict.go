@@ -19,11 +19,17 @@ import (
 
 const maxMessage = 256
 
+// These parts of a connect timeout's message are rewritten when more becomes known.
+const (
+	whileConnecting = "timed out while connecting"
+	eitherFault     = ", so the fault may be the target's or the path's"
+)
+
 func verdict(report socket.Report, outcome probe.Outcome, reason probe.Reason, blame probe.Blame, message string) Attempt {
 	return Attempt{
 		Result: probe.Result{
 			Outcome: outcome, Reason: reason, Blame: blame, Message: message,
-			Connect: report.Connect, Response: report.Response,
+			Lookup: report.Lookup, Connect: report.Connect, Response: report.Response,
 		},
 		TimedOut:    report.Err != nil && isTimeout(report.Err),
 		Destination: report.Destination,
@@ -32,10 +38,10 @@ func verdict(report socket.Report, outcome probe.Outcome, reason probe.Reason, b
 	}
 }
 
-// passed is a success, or a warning if it took a second port, so that a lossy path stays visible.
+// passed is a success, or a warning if it took a second SYN, so that a lossy path stays visible.
 func passed(report socket.Report, message string) Attempt {
 	if report.Retried {
-		return verdict(report, probe.Warning, probe.ReasonRetried, probe.BlameNone, message+", but only from a second source port")
+		return verdict(report, probe.Warning, probe.ReasonRetried, probe.BlameNone, message+", but only after a second SYN")
 	}
 	return verdict(report, probe.Success, probe.ReasonOK, probe.BlameNone, message)
 }
@@ -94,7 +100,7 @@ func judgeFault(report socket.Report) Attempt {
 	case isTimeout(err) && report.Connected:
 		return failed(report, probe.ReasonResponseTimeout, "connected, then timed out waiting for the response")
 	case isTimeout(err):
-		return failed(report, probe.ReasonConnectTimeout, "timed out while connecting; "+describeSYNs(report.SYNsResent))
+		return failed(report, probe.ReasonConnectTimeout, whileConnecting+": "+describeSYNs(report.SYNsResent)+" got no answer"+eitherFault)
 	case isCall && call.Syscall == "connect":
 		return failed(report, probe.ReasonUnreachable, describe(err))
 	case isCall && !report.Connected:
@@ -106,13 +112,10 @@ func judgeFault(report socket.Report) Attempt {
 }
 
 func describeSYNs(resent int) string {
-	switch resent {
-	case 0:
-		return "the SYN was not sent again"
-	case 1:
-		return "the SYN was sent again once"
+	if resent == 0 {
+		return "the SYN"
 	}
-	return fmt.Sprintf("the SYN was sent again %d times", resent)
+	return fmt.Sprintf("%d SYNs", resent+1)
 }
 
 // describe is an error's cause, without the URL and addresses that libraries put before it.

@@ -1,11 +1,13 @@
 package attempt
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"time"
 )
@@ -28,6 +30,10 @@ type wireState struct {
 	handshakeErr error
 	// alert is a TLS alert that came after the handshake.
 	alert error
+	// named tells that a handshake carries a server name, and certified that the server has shown a certificate.
+	named, certified bool
+	// asked tells that the server asked for a client certificate, and offered that it got one.
+	asked, offered bool
 }
 
 func (s *wireState) isTLS() bool { return !s.handshakeBegan.IsZero() }
@@ -40,13 +46,16 @@ type wire struct {
 	latest *wireState
 	// expiry is the earliest of all the attempt's connections.
 	expiry time.Time
+	// serverName is sent in place of the host, if set.
+	serverName string
 }
 
 // next forgets the last connection, and returns the state of the one to come.
-func (w *wire) next() *wireState {
+func (w *wire) next(address string) *wireState {
+	host, _, _ := net.SplitHostPort(address) // the dial reports a bad one
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.latest = new(wireState)
+	w.latest = &wireState{named: isName(cmp.Or(w.serverName, host))}
 	return w.latest
 }
 
@@ -67,7 +76,7 @@ func (w *wire) beginHandshake() {
 
 func (w *wire) endHandshake(state tls.ConnectionState, err error) {
 	if rejected, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		w.noteCertificates(rejected.UnverifiedCertificates)
+		w.noteCertificates(rejected.UnverifiedCertificates, nil)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -83,26 +92,51 @@ func (w *wire) noteAlert(err error) {
 	w.latest.alert = err
 }
 
-// watchCertificates notes the server's certificates even if it then refuses ours.
-func (w *wire) watchCertificates(config *tls.Config) {
+// watchTLS notes the server's certificates even if it then refuses ours, and
+// whether it asks for one. It must be called before the first dial.
+func (w *wire) watchTLS(config *tls.Config) {
+	w.serverName = config.ServerName
 	config.VerifyConnection = func(state tls.ConnectionState) error {
-		w.noteCertificates(state.PeerCertificates)
+		w.noteCertificates(state.PeerCertificates, state.VerifiedChains)
 		return nil
+	}
+	own := config.GetClientCertificate
+	config.GetClientCertificate = func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if w.latest.asked, w.latest.offered = true, own != nil; own == nil {
+			return new(tls.Certificate), nil
+		}
+		return own(request)
 	}
 }
 
-func (w *wire) noteCertificates(chain []*x509.Certificate) {
+func (w *wire) noteCertificates(shown []*x509.Certificate, verified [][]*x509.Certificate) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, c := range chain {
-		if w.expiry.IsZero() || c.NotAfter.Before(w.expiry) {
-			w.expiry = c.NotAfter
-		}
-		if w.trace != nil {
-			w.trace.line("*", fmt.Sprintf("certificate %q, issued by %q, expires %s, names %v, addresses %v",
-				c.Subject, c.Issuer, c.NotAfter.UTC().Format(time.RFC3339), c.DNSNames, c.IPAddresses))
-		}
+	if len(shown) == 0 {
+		return
 	}
+	w.latest.certified = true
+	chain := shown
+	if len(verified) > 0 {
+		// Verification passes for as long as any one chain holds.
+		chain = slices.MaxFunc(verified, func(a, b []*x509.Certificate) int { return expiryOf(a).Compare(expiryOf(b)) })
+	}
+	if expiry := expiryOf(chain); w.expiry.IsZero() || expiry.Before(w.expiry) {
+		w.expiry = expiry
+	}
+	if w.trace == nil {
+		return
+	}
+	for _, c := range shown {
+		w.trace.line("*", fmt.Sprintf("certificate %q, issued by %q, expires %s, names %v, addresses %v",
+			c.Subject, c.Issuer, c.NotAfter.UTC().Format(time.RFC3339), c.DNSNames, c.IPAddresses))
+	}
+}
+
+func expiryOf(chain []*x509.Certificate) time.Time {
+	return slices.MinFunc(chain, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }).NotAfter
 }
 
 type watchedConn struct {

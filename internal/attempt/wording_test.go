@@ -24,7 +24,7 @@ func TestNetHTTPsWordsForALostHTTP2Connection(t *testing.T) {
 	must(t, err)
 	_, err = conn.RoundTrip(request) //nolint:bodyclose // There is no response.
 	d := &dials{ctx: t.Context(), cancel: func() {}}
-	d.wire.next().broke = io.EOF
+	d.wire.next(target.String()).broke = io.EOF
 	t.Log(err)
 	expect(t, judgeFault(d.end(err)), probe.Failure, probe.ReasonReset, probe.BlameTarget)
 }

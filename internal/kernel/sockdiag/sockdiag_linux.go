@@ -35,6 +35,8 @@ type Socket struct {
 	// Expiring marks a closed socket that the kernel frees after Left.
 	Expiring bool
 	Left     time.Duration
+	// Queued is how many connections wait for a listener to accept them. It drops SYNs while that is over Backlog.
+	Queued, Backlog uint32
 	// Cgroup is the id of the cgroup in which it was made, or zero.
 	Cgroup uint64
 }
@@ -83,6 +85,9 @@ func parse(message []byte) (Socket, bool) {
 		State:    message[1],
 		Expiring: message[2] == timeWaitTimer,
 		Left:     time.Duration(binary.NativeEndian.Uint32(message[52:])) * time.Millisecond,
+	}
+	if socket.State == unix.BPF_TCP_LISTEN {
+		socket.Queued, socket.Backlog = binary.NativeEndian.Uint32(message[56:]), binary.NativeEndian.Uint32(message[60:])
 	}
 	if id := nlmsg.Attribute(message[size:], cgroupAttribute); len(id) == 8 {
 		socket.Cgroup = binary.NativeEndian.Uint64(id)

@@ -22,7 +22,7 @@ var (
 	incidents     = probeFamilies.counter("nolinger_incidents_total", "Spells of node trouble; /api/v1/incidents has the last hundred.")
 	probeState    = probeFamilies.gauge("nolinger_probe_state", "A probe's state after thresholds: 1 success, 0 failure, -1 unknown.", probeLabels...)
 	probeDuration = probeFamilies.gauge("nolinger_probe_last_duration_seconds", "How long a probe's last run took.", probeLabels...)
-	probeExpiry   = probeFamilies.gauge("nolinger_probe_certificate_expiry_timestamp_seconds", "When the first of the certificates that a probe last saw expires.", probeLabels...)
+	probeExpiry   = probeFamilies.gauge("nolinger_probe_certificate_expiry_timestamp_seconds", "When the chain that a probe last verified expires, or else the first of the certificates that it saw.", probeLabels...)
 	probeRuns     = probeFamilies.counter("nolinger_probe_runs_total", "A probe's runs; a warning counts as a success.", append(probeLabels, "result")...)
 )
 
