@@ -13,7 +13,7 @@ const (
 	maxIdle = 1024
 	// pooledAfterFault is how many ports of a ring keep their socket after a bad
 	// attempt. A dead target walks through many more, and would hoard descriptors.
-	pooledAfterFault = 8
+	pooledAfterFault = 2
 	// trimInterval is how often idle sockets are looked at. One that was unused
 	// for a whole interval is closed, as its port's window has then passed.
 	trimInterval = 5 * time.Second
