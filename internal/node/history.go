@@ -129,6 +129,9 @@ func (h *History) takeIfOlder(now, oldest time.Time) *Sample {
 			return last
 		}
 		next = *last
+		if now.Before(last.At) { // it waited for the lock, and a rise dated before the last sample would be missed
+			now = last.At.Add(1)
+		}
 	}
 	next.take(now, h.ReadCounters())
 	next.NeighbourOverflows = figure(h.ReadOverflows())
