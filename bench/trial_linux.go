@@ -2,7 +2,7 @@ package bench
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"math"
 	"runtime"
 	"time"
@@ -44,7 +44,7 @@ func (t *trial) measure(ctx context.Context) (Result, error) {
 	t.result = Result{Engine: t.engine(), OfferedRate: t.Rate, ConntrackMax: t.census.Limits.Entries, Samples: []Sample{}}
 	t.setLimits()
 	if t.read(0); t.endangered(0) != "" {
-		return Result{}, errors.New("not starting: over 80% of " + t.endangered(0) + " are in use already")
+		return Result{}, fmt.Errorf("not starting: over %d%% of %s are in use already", outlook.MostPercent, t.endangered(0))
 	}
 	specs := load.Schedule(t.targets, t.Rate)
 	t.meter = load.NewMeter(len(specs), uint64(math.Ceil(float64(t.Rate)*float64(t.Duration.Milliseconds())/1e3)))

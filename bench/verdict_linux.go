@@ -50,7 +50,7 @@ func (t *trial) judge(totals load.Totals, danger string) {
 	case interrupted:
 		t.find(false, "Interrupted after %s; the figures cover that time.", format.Seconds(r.Seconds))
 	case guarded:
-		t.find(true, "Stopped after %s, as 80%% of %s were about to be in use.", format.Seconds(r.Seconds), danger)
+		t.find(true, "Stopped after %s, as %d%% of %s were about to be in use.", format.Seconds(r.Seconds), outlook.MostPercent, danger)
 	}
 	if bad := r.Failures + r.Unknown; r.Probes == 0 {
 		t.find(true, "No probe finished.")

@@ -80,6 +80,9 @@ func Word(severity Verdict, fact finding.Fact) Finding {
 // It and [NamePods] are no methods, since those of a Snapshot are public.
 func Warn(s Snapshot, facts ...finding.Fact) Snapshot {
 	for _, fact := range facts {
+		if fact.Kind == finding.HoldingBack {
+			fact.Count = round(100 * NearlyFull.ends)
+		}
 		s.add(Warning, fact)
 	}
 	s.show()

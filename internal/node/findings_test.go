@@ -57,3 +57,9 @@ func TestLaterFindingsAreSortedAndPodsNamed(t *testing.T) {
 		t.Errorf("%+v", f)
 	}
 }
+
+func TestHoldingBackSaysWhenItEnds(t *testing.T) {
+	if fix := Warn(Snapshot{}, finding.Fact{Kind: finding.HoldingBack}).Findings[0].Fix; !strings.HasSuffix(fix, "under 80%.") {
+		t.Errorf("the fix is %q", fix)
+	}
+}

@@ -3,8 +3,8 @@ package outlook
 
 import "time"
 
-// fullShare is how much of a real node's resource a benchmark may bring into use.
-const fullShare = 0.8
+// MostPercent is how much of a real node's resource a benchmark may bring into use.
+const MostPercent = 80
 
 type point struct {
 	at   time.Duration
@@ -33,13 +33,13 @@ func (r *Resource) Add(at time.Duration, used *uint64) {
 // Known reports whether there is a reading.
 func (r *Resource) Known() bool { return len(r.points) > 0 }
 
-// Endangered reports whether use would pass 80% of the limit within the given time, at its latest growth.
+// Endangered reports whether use would pass [MostPercent] of the limit within the given time, at its latest growth.
 func (r *Resource) Endangered(within time.Duration) bool {
 	if !r.Known() || r.Limit == 0 {
 		return false
 	}
 	last := r.points[len(r.points)-1]
-	return last.used+r.growthSince(max(len(r.points)-2, 0))*within.Seconds() >= fullShare*float64(r.Limit)
+	return last.used+r.growthSince(max(len(r.points)-2, 0))*within.Seconds() >= MostPercent/100.0*float64(r.Limit)
 }
 
 func (r *Resource) growthSince(index int) float64 {

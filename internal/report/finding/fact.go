@@ -20,7 +20,7 @@ const (
 	RaceDrops                       // Count packets, by a table with room
 	ForeignTable                    // of the data path Detail
 	LostKeys                        // Count of them
-	HoldingBack
+	HoldingBack                     // until the table is under Count percent
 	NoDescriptor
 	PortsUnseen
 	ConnectsUnseen

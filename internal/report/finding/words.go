@@ -9,8 +9,6 @@ import (
 const mountCgroups = "Mount the host's cgroup v2 tree, read-only, at any path."
 
 var withoutFigures = map[Kind]struct{ message, fix string }{
-	HoldingBack: {"The conntrack table is nearly full, so nolinger avoids new entries, and slows to 1s the sub-second probes that would add them.",
-		"Free conntrack entries, or raise net.netfilter.nf_conntrack_max. Full rate returns by itself under 80%."},
 	NoDescriptor: {"The node cannot be read, as no file descriptor is free", "Raise this process's limit (ulimit -n, or LimitNOFILE under systemd), or else fs.file-max."},
 	PortsUnseen:  {"Ports in use cannot be seen", "modprobe tcp_diag, and allow netlink sockets."},
 	ConnectsUnseen: {"Consumers, connects and failed port allocations cannot be seen",
@@ -72,6 +70,9 @@ func (f Fact) Words() (message, fix string) {
 	case ForeignTable:
 		return "The " + f.Detail + " data path tracks connections in a table of its own, which nolinger does not read and which may be full",
 			"Check that table with " + tableCommands[f.Detail] + "."
+	case HoldingBack:
+		return "The conntrack table is nearly full, so nolinger avoids new entries, and slows to 1s the sub-second probes that would add them.",
+			"Free conntrack entries, or raise net.netfilter.nf_conntrack_max. Full rate returns by itself under " + count + "%."
 	case LostKeys:
 		return "The eBPF maps have lost the counts of " + count + choose(f.Count == 1, " quiet destination or consumer", " quiet destinations or consumers"),
 			"Nothing: totals and ports in use are unaffected. Look for a scanner among the consumers."
