@@ -59,7 +59,7 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["${config-path}/probe/**", "${config-path}/socket/**", "${config-path}/bpf/**", "${config-path}/internal/testlab/**", "${config-path}/internal/smallfile/**", "${config-path}/internal/gc/**", "${config-path}/internal/report/format/**", "${config-path}/internal/kernel/**", "${config-path}/internal/ports/**", "!$test"]
+          files: ["${config-path}/probe/**", "${config-path}/socket/**", "${config-path}/bpf/**", "${config-path}/internal/testlab/**", "${config-path}/internal/smallfile/**", "${config-path}/internal/gc/**", "${config-path}/internal/report/format/**", "${config-path}/internal/report/printable/**", "${config-path}/internal/kernel/**", "${config-path}/internal/ports/**", "!$test"]
           allow:
             - github.com/nolinger/nolinger/internal/kernel
             - github.com/nolinger/nolinger/internal/ports
@@ -105,11 +105,12 @@ linters:
           allow:
             - github.com/nolinger/nolinger/probe
             - github.com/nolinger/nolinger/internal/source
+            - github.com/nolinger/nolinger/internal/document
             - github.com/nolinger/nolinger/internal/mesh/istio
             - github.com/nolinger/nolinger/internal/smallfile
             - github.com/nolinger/nolinger/internal/gc
           deny:
-            - {pkg: github.com/nolinger/nolinger/, desc: "a source imports only probe, istio, gc, smallfile and other sources"}
+            - {pkg: github.com/nolinger/nolinger/, desc: "a source imports only probe, document, istio, gc, smallfile and other sources"}
         daemon:
           list-mode: lax
           files: ["${config-path}/daemon/**", "!$test"]
@@ -123,6 +124,45 @@ linters:
             - github.com/nolinger/nolinger/internal/report/finding
           deny:
             - {pkg: github.com/nolinger/nolinger/, desc: "daemon imports only probe, attempt, socket, the node, its findings and ctnetlink"}
+        document:
+          list-mode: lax
+          files: ["${config-path}/internal/document/**", "!$test"]
+          allow:
+            - github.com/nolinger/nolinger/internal/smallfile
+          deny:
+            - {pkg: github.com/nolinger/nolinger/, desc: "the document reader imports only smallfile"}
+        kubelet:
+          list-mode: lax
+          files: ["${config-path}/internal/kubelet/**", "!$test"]
+          allow:
+            - github.com/nolinger/nolinger/probe
+          deny:
+            - {pkg: github.com/nolinger/nolinger/, desc: "the reference prober shares no code with ours"}
+        shield:
+          list-mode: lax
+          files: ["${config-path}/internal/shield/**", "!$test"]
+          deny:
+            - {pkg: github.com/nolinger/nolinger/daemon, desc: "the shield is handed its destinations"}
+            - {pkg: github.com/nolinger/nolinger/internal/source, desc: "the shield is handed its destinations"}
+            - {pkg: github.com/nolinger/nolinger/internal/kube/, desc: "the shield is handed its destinations"}
+            - {pkg: github.com/nolinger/nolinger/internal/mesh, desc: "the shield is handed its destinations"}
+        mesh:
+          list-mode: lax
+          files: ["${config-path}/internal/mesh/**", "!$test"]
+          deny:
+            - {pkg: github.com/nolinger/nolinger/daemon, desc: "the relay runs in a pod, with no daemon"}
+            - {pkg: github.com/nolinger/nolinger/internal/node, desc: "the relay runs in a pod, with no daemon"}
+            - {pkg: github.com/nolinger/nolinger/internal/source, desc: "the relay runs in a pod, with no daemon"}
+            - {pkg: github.com/nolinger/nolinger/internal/kube/, desc: "the relay runs in a pod, with no daemon"}
+            - {pkg: github.com/nolinger/nolinger/internal/shield, desc: "the relay runs in a pod, with no daemon"}
+        report:
+          list-mode: lax
+          files: ["${config-path}/internal/report/**", "!$test"]
+          deny:
+            - {pkg: github.com/nolinger/nolinger/internal/source, desc: "report only shows what it is handed"}
+            - {pkg: github.com/nolinger/nolinger/internal/kube/, desc: "report only shows what it is handed"}
+            - {pkg: github.com/nolinger/nolinger/internal/mesh, desc: "report only shows what it is handed"}
+            - {pkg: github.com/nolinger/nolinger/internal/attempt, desc: "report only shows what it is handed"}
         internal:
           list-mode: lax
           files: ["${config-path}/internal/**", "!$test"]
