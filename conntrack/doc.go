@@ -5,4 +5,7 @@
 //
 // A [Monitor] is about the network namespace of the process, whichever thread
 // calls it. Whoever opens one closes it. Monitor exists on Linux only.
+//
+// The other types are aliases. Their fields are described at
+// [github.com/nolinger/nolinger/internal/node.Snapshot] and beside it.
 package conntrack
