@@ -3,7 +3,6 @@ package bpf
 import (
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"sync"
 
@@ -25,9 +24,9 @@ const (
 	Entries  Program = "conntrack_entries" // Linux 6.4; also needs CAP_NET_ADMIN
 )
 
-// Set is the loaded programs and their maps. Make one with [Load]. Only
-// [Set.Totals], [Set.Missing] and [Set.Namespace] may be called while another
-// method runs.
+// Set is the loaded programs and their maps. Make one with [Load]. Its methods
+// may run at once, but not two of [Set.Sweep], and beside [Set.Close] only
+// [Set.Totals], [Set.Missing] and [Set.Namespace].
 type Set struct {
 	namespace uint64
 	closing   sync.RWMutex // keeps Close from freeing a map under Totals
@@ -184,10 +183,9 @@ func (s *Set) Close() error {
 	return errors.Join(err, s.maps.Close())
 }
 
-func closeAll[C io.Closer](closers []C) error {
-	var err error
-	for _, closer := range closers {
-		err = errors.Join(err, closer.Close())
+func closeAll(links []link.Link) (err error) {
+	for _, attached := range links {
+		err = errors.Join(err, attached.Close())
 	}
 	return err
 }

@@ -112,7 +112,7 @@ func (d demo) print(out io.Writer) {
 	row("conntrack entries", func(r bench.Result) string { return format.Figure(labEntries(r)) })
 	row("CPU per probe", func(r bench.Result) string {
 		if r.Probes == 0 {
-			return unavailableFigure
+			return format.Figure(nil)
 		}
 		return fmt.Sprintf("%.0f µs", r.CPUMicrosecondsPerProbe)
 	})
@@ -146,5 +146,3 @@ func (d demo) meaning() string {
 	}
 	return "The kernel's figures cannot be read here, so only the CPU can be compared."
 }
-
-const unavailableFigure = "unavailable"

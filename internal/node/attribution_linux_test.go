@@ -91,7 +91,7 @@ func TestAShortLivedProcessInAPodIsNamed(t *testing.T) {
 	wantFigure(t, "held ports", got.HeldPorts, len(network.Sockets(t, "dst", server.String())))
 	got.HeldPorts = nil
 	if want := (Consumer{
-		Name: "greedy?", Cgroup: strings.TrimPrefix(container.Name(), root), Pod: podUID, Namespace: inode(info),
+		Name: "greedy?", Cgroup: strings.TrimPrefix(container.Name(), root), Pod: podUID, Namespace: info.Sys().(*syscall.Stat_t).Ino,
 		Destination: server, Connects: 200, AllocationFailures: 30,
 	}); got != want {
 		t.Errorf("got  %+v\nwant %+v", got, want)

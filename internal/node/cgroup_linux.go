@@ -15,29 +15,26 @@ type cgroupPaths map[uint64]string
 // if one of them is new.
 func (known cgroupPaths) resolve(consumers []*consumer) cgroupPaths {
 	resolved := make(cgroupPaths, len(consumers))
-	var tree cgroupPaths
+	var tree map[uint64]cgroup.Cgroup
 	for _, c := range consumers {
 		found, ok := known[c.key.Cgroup]
 		if !ok {
 			if tree == nil {
-				tree = cgroupPaths{}
-				for id, group := range cgroup.Tree() {
-					tree[id] = group.Path
-				}
+				tree = cgroup.Tree()
 			}
-			found = tree.place(c.key)
+			found = place(tree, c.key)
 		}
 		resolved[c.key.Cgroup] = found
 	}
 	return resolved
 }
 
-func (known cgroupPaths) place(key bpf.Consumer) string {
-	if found, ok := known[key.Cgroup]; ok {
-		return found
+func place(tree map[uint64]cgroup.Cgroup, key bpf.Consumer) string {
+	if found, ok := tree[key.Cgroup]; ok {
+		return found.Path
 	}
-	if parent, ok := known[key.ParentCgroup]; ok {
-		return path.Join(parent, key.CgroupName)
+	if parent, ok := tree[key.ParentCgroup]; ok {
+		return path.Join(parent.Path, key.CgroupName)
 	}
 	return ""
 }

@@ -2,7 +2,6 @@ package node
 
 import (
 	"cmp"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -43,7 +42,7 @@ func (v *survey) countOthers() {
 		}
 		previous := v.others[cookie]
 		next := other{path: previous.path}
-		if info, err := os.Stat(next.path); err != nil || inode(info) != id {
+		if file := new(syscall.Stat_t); syscall.Stat(next.path, file) != nil || file.Ino != id {
 			if files == nil {
 				files = namespaceFiles()
 			}
@@ -66,8 +65,8 @@ func namespaceFiles() map[uint64]string {
 		entries, _ := os.ReadDir(directory) // what is not there is not in sight
 		for _, entry := range entries {
 			name := filepath.Join(directory, entry.Name(), suffix)
-			if info, err := os.Stat(name); err == nil {
-				files[inode(info)] = name
+			if file := new(syscall.Stat_t); syscall.Stat(name, file) == nil {
+				files[file.Ino] = name
 			}
 		}
 	}
@@ -90,11 +89,4 @@ func inNamespace(path string, cookie uint64, work func() error) error {
 		}
 		return work()
 	})
-}
-
-func inode(info fs.FileInfo) uint64 {
-	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
-		return stat.Ino
-	}
-	return 0
 }

@@ -107,7 +107,7 @@ func (c *Census) Count() (counts Counts) {
 	if c.listed {
 		_ = c.countSockets(&counts) // The figures stay nil for this once.
 	}
-	if entries, err := sysctl.Number("netfilter/nf_conntrack_count"); err == nil && c.tracked {
+	if entries, err := sysctl.Number(sysctl.ConntrackCount); err == nil && c.tracked {
 		counts.Entries = &entries
 	}
 	return counts

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -36,7 +35,7 @@ func Tree() map[uint64]Cgroup {
 			continue
 		}
 		root, mount := fields[3], strings.ReplaceAll(fields[4], `\040`, " ")
-		if info, err := os.Stat(mount); err == nil && idOf(info) == RootID {
+		if top := new(unix.Stat_t); unix.Stat(mount, top) == nil && top.Ino == RootID {
 			walk(tree, mount, "/")
 			break
 		}
@@ -48,20 +47,11 @@ func Tree() map[uint64]Cgroup {
 func walk(tree map[uint64]Cgroup, mount, root string) {
 	// A cgroup that goes meanwhile, or may not be read, costs only its own path.
 	_ = filepath.WalkDir(mount, func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			if info, err := entry.Info(); err == nil {
-				tree[idOf(info)] = Cgroup{path.Join(root, strings.TrimPrefix(name, mount)), name, name == mount}
-			}
+		if stat := new(unix.Stat_t); err == nil && entry.IsDir() && unix.Stat(name, stat) == nil {
+			tree[stat.Ino] = Cgroup{path.Join(root, strings.TrimPrefix(name, mount)), name, name == mount}
 		}
 		return nil
 	})
-}
-
-func idOf(info fs.FileInfo) uint64 {
-	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
-		return stat.Ino
-	}
-	return 0
 }
 
 // Open opens a cgroup v2 directory, which the caller must close, and returns its id.
@@ -71,12 +61,12 @@ func Open(directory string) (*os.File, uint64, error) {
 		return nil, 0, err
 	}
 	var system unix.Statfs_t
-	info, err := file.Stat()
-	if err != nil || unix.Fstatfs(int(file.Fd()), &system) != nil || system.Type != unix.CGROUP2_SUPER_MAGIC {
+	var stat unix.Stat_t
+	if unix.Fstat(int(file.Fd()), &stat) != nil || unix.Fstatfs(int(file.Fd()), &system) != nil || system.Type != unix.CGROUP2_SUPER_MAGIC {
 		file.Close()
 		return nil, 0, fmt.Errorf("%s is not a cgroup v2 directory", directory)
 	}
-	return file, idOf(info), nil
+	return file, stat.Ino, nil
 }
 
 // podInPath matches the cgroupfs driver's "/podUID" and the systemd driver's

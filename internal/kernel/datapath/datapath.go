@@ -10,15 +10,13 @@ import (
 )
 
 // Detect lists those of "calico-ebpf", "cilium" and "ipvs" that are in use. It needs no privilege.
-func Detect() []string { return detect(linkNames(), "/") }
-
-func linkNames() []string {
+func Detect() []string {
 	links, _ := net.Interfaces() // the files below still tell
 	names := make([]string, len(links))
 	for i, link := range links {
 		names[i] = link.Name
 	}
-	return names
+	return detect(names, "/")
 }
 
 // detect goes by the links and pinned maps that each data path makes.

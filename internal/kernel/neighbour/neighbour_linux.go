@@ -10,6 +10,8 @@ import (
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
+
+	"github.com/nolinger/nolinger/internal/kernel/nlmsg"
 )
 
 // From linux/neighbour.h.
@@ -23,14 +25,10 @@ const (
 func Overflows() (total uint64, err error) {
 	request := nl.NewNetlinkRequest(unix.RTM_GETNEIGHTBL, unix.NLM_F_DUMP)
 	request.AddRawData(make([]byte, sizeofNdtmsg))
-	err = request.ExecuteIter(unix.NETLINK_ROUTE, unix.RTM_NEWNEIGHTBL, func(message []byte) bool {
-		attributes, _ := nl.ParseRouteAttr(message[min(sizeofNdtmsg, len(message)):])
-		for _, attribute := range attributes {
-			if attribute.Attr.Type == ndtaStats && len(attribute.Value) >= tableFullsOffset+8 {
-				total += binary.NativeEndian.Uint64(attribute.Value[tableFullsOffset:])
-			}
+	err = nlmsg.Dump(request, unix.NETLINK_ROUTE, func(message []byte) {
+		if stats := nlmsg.Attribute(message[min(sizeofNdtmsg, len(message)):], ndtaStats); len(stats) >= tableFullsOffset+8 {
+			total += binary.NativeEndian.Uint64(stats[tableFullsOffset:])
 		}
-		return true
 	})
 	return total, err
 }
