@@ -18,8 +18,9 @@ const probesPerPod = 8
 var hold = flag.Duration("hold", 70*time.Second, "how long BenchmarkFootprint probes before it counts")
 
 // BenchmarkFootprint gives two pods the same four TCP and four HTTP probes, every second.
-// The kubelet runs one pod's and nolinger the other's, at the same time.
+// The kubelet, with no shield, runs one pod's and nolinger the other's, at the same time.
 func BenchmarkFootprint(b *testing.B) {
+	turnShieldOff(b)
 	theirs, ours := footprintPods()
 	start(b, theirs, ours)
 	theirs.await(b, corev1.ConditionTrue, corev1.PodReady)

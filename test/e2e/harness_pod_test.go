@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"regexp"
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -43,6 +45,8 @@ func kubeletProbe(protocol string, port int, period, timeout, failures int32) *c
 	switch protocol {
 	case "http":
 		p.HTTPGet = &corev1.HTTPGetAction{Port: intstr.FromInt(port)}
+	case "https":
+		p.HTTPGet = &corev1.HTTPGetAction{Port: intstr.FromInt(port), Scheme: corev1.URISchemeHTTPS}
 	case "tcp":
 		p.TCPSocket = &corev1.TCPSocketAction{Port: intstr.FromInt(port)}
 	case "grpc":
@@ -65,19 +69,25 @@ func (p *pod) request(verb string) *rest.Request {
 	return kube.Verb(verb).Namespace(p.Namespace).Resource("pods")
 }
 
-// start creates pods, waits until each one's target answers, and deletes them after the test.
-func start(t testing.TB, pods ...*pod) {
+// create creates pods, and deletes them after the test.
+func create(t testing.TB, pods ...*pod) {
 	t.Helper()
 	for _, p := range pods {
 		must(t, p.request("POST").Body(&p.Pod).Do(t.Context()).Into(&p.Pod))
 		t.Cleanup(func() {
-			if t.Failed() {
+			if t.Failed() && len(pods) < 10 { // More would bury the failure.
 				description, _ := output("kubectl", "describe", "pod", p.Name)
 				t.Log(description)
 			}
 			must(t, p.request("DELETE").Name(p.Name).Do(context.Background()).Error())
 		})
 	}
+}
+
+// start creates pods, and waits until each one's target answers.
+func start(t testing.TB, pods ...*pod) {
+	t.Helper()
+	create(t, pods...)
 	for _, p := range pods {
 		eventually(t, func() error {
 			if p.refresh(t); p.Status.PodIP == "" {
@@ -94,6 +104,54 @@ func (p *pod) refresh(t testing.TB) {
 	var current corev1.Pod
 	must(t, p.request("GET").Name(p.Name).Do(t.Context()).Into(&current))
 	p.Pod = current
+}
+
+// awaitStarted waits until every container of some pods runs, and has passed its startup probe.
+func awaitStarted(t testing.TB, pods ...*pod) {
+	t.Helper()
+	for _, p := range pods {
+		eventually(t, func() error {
+			p.refresh(t)
+			waits := func(c corev1.ContainerStatus) bool { return c.Started == nil || !*c.Started }
+			if statuses := p.Status.ContainerStatuses; len(statuses) == 0 || slices.ContainsFunc(statuses, waits) {
+				return fmt.Errorf("%s has not started", p.Name)
+			}
+			return nil
+		})
+	}
+}
+
+func restartsOf(t testing.TB, pods ...*pod) (restarts int) {
+	t.Helper()
+	var all corev1.PodList
+	must(t, pods[0].request("GET").Do(t.Context()).Into(&all))
+	for _, listed := range all.Items {
+		if slices.ContainsFunc(pods, func(p *pod) bool { return p.UID == listed.UID }) {
+			for _, c := range listed.Status.ContainerStatuses {
+				restarts += int(c.RestartCount)
+			}
+		}
+	}
+	return restarts
+}
+
+// expectExplanation waits for the pod's first ProbeFailureExplained Event, and matches its type and message.
+func (p *pod) expectExplanation(t testing.TB, pattern string) {
+	t.Helper()
+	var events corev1.EventList
+	eventually(t, func() error {
+		must(t, kube.Get().Namespace(p.Namespace).Resource("events").
+			Param("fieldSelector", "reason=ProbeFailureExplained,involvedObject.name="+p.Name).Do(t.Context()).Into(&events))
+		if len(events.Items) == 0 {
+			return fmt.Errorf("%s has no explanation", p.Name)
+		}
+		return nil
+	})
+	first := slices.MinFunc(events.Items, func(a, b corev1.Event) int { return a.FirstTimestamp.Compare(b.FirstTimestamp.Time) })
+	text := first.Type + " " + first.Message
+	if t.Log(text); !regexp.MustCompile(pattern).MatchString(text) {
+		t.Errorf("the Event does not match %s", pattern)
+	}
 }
 
 func (p *pod) controlURL(path string) string {

@@ -41,15 +41,7 @@ func TestKubeletFailureIsExplained(t *testing.T) {
 	p.Spec.Containers[0].ReadinessProbe = kubeletProbe("http", 8000, 5, 30, 1)
 	start(t, p)
 	p.await(t, corev1.ConditionTrue, corev1.PodReady)
+	awaitSteering(t, p)
 	p.set(t, "http:8000=stumbling")
-	eventually(t, func() error {
-		var events corev1.EventList
-		must(t, kube.Get().Namespace(p.Namespace).Resource("events").
-			Param("fieldSelector", "reason=ProbeFailureExplained,involvedObject.name="+p.Name).Do(t.Context()).Into(&events))
-		if len(events.Items) == 0 {
-			return fmt.Errorf("%s has no explanation", p.Name)
-		}
-		t.Log(events.Items[0].Message)
-		return nil
-	})
+	p.expectExplanation(t, `^Normal .*turned unready.* the kubelet's attempts .* 1 got a reply\.`)
 }

@@ -7,6 +7,9 @@
 //	/set?port=http:8000=failing   changes what a port does
 //	/accepted                     counts the connections accepted on those ports
 //	/exhaust?to=ADDRESS           holds connections to ADDRESS until no source port is left, and counts them
+//	/dial?to=ADDRESS              connects as the kubelet's prober does, and gives the source port
+//	/caller?path=/hook            gives the source port of the last request for a path on those ports, or 0
+//	/exit                         ends the program, once it has answered
 package main
 
 import (
@@ -39,6 +42,16 @@ func main() {
 	handle("/set", func(r *http.Request) (int, error) { return 0, t.set(r.FormValue("port")) })
 	handle("/accepted", func(*http.Request) (int, error) { return int(accepted.Load()), nil })
 	handle("/exhaust", func(r *http.Request) (int, error) { return t.exhaust(r.FormValue("to")) })
+	handle("/dial", func(r *http.Request) (int, error) { return dialAsProber(r.FormValue("to")) })
+	handle("/caller", func(r *http.Request) (int, error) {
+		last, _ := callers.Load(r.FormValue("path"))
+		port, _ := last.(uint16)
+		return int(port), nil
+	})
+	handle("/exit", func(*http.Request) (int, error) {
+		time.AfterFunc(500*time.Millisecond, func() { os.Exit(1) })
+		return 0, nil
+	})
 	log.Fatal(http.ListenAndServe(":7000", nil))
 }
 
@@ -65,6 +78,20 @@ func (t *target) set(setting string) error {
 	}
 	t.stops[p.number], err = p.open()
 	return err
+}
+
+func dialAsProber(address string) (port int, err error) {
+	dialer := net.Dialer{Timeout: time.Minute, Control: func(_, _ string, raw syscall.RawConn) (err error) {
+		controlErr := raw.Control(func(fd uintptr) {
+			err = syscall.SetsockoptLinger(int(fd), syscall.SOL_SOCKET, syscall.SO_LINGER, &syscall.Linger{Onoff: 1, Linger: 1})
+		})
+		return errors.Join(controlErr, err)
+	}}
+	conn, err := dialer.Dial("tcp", address)
+	if err != nil {
+		return 0, err
+	}
+	return conn.LocalAddr().(*net.TCPAddr).Port, conn.Close()
 }
 
 func (t *target) exhaust(address string) (int, error) {

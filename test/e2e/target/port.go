@@ -2,12 +2,19 @@ package main
 
 import (
 	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"regexp"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -16,10 +23,13 @@ import (
 	health "google.golang.org/grpc/health/grpc_health_v1"
 )
 
-var accepted atomic.Int64
+var (
+	accepted atomic.Int64
+	callers  sync.Map // the last source port for each path
+)
 
 // An HTTP port that is "stumbling" fails one request and passes the rest.
-var portSyntax = regexp.MustCompile(`^(http|tcp|grpc):(\d+)=(healthy|failing|hanging|closed|stumbling)$`)
+var portSyntax = regexp.MustCompile(`^(https?|tcp|grpc):(\d+)=(healthy|failing|hanging|closed|stumbling)$`)
 
 type port struct {
 	health.UnimplementedHealthServer
@@ -49,6 +59,11 @@ func (p *port) open() (stop func(), err error) {
 	switch {
 	case p.protocol == "http":
 		go func() { _ = http.Serve(listener, p) }() // Ends with the listener.
+	case p.protocol == "https":
+		var config *tls.Config
+		if config, err = selfSigned(); err == nil {
+			go func() { _ = http.Serve(tls.NewListener(listener, config), p) }() // Ends with the listener.
+		}
 	case p.protocol == "grpc":
 		server := grpc.NewServer()
 		health.RegisterHealthServer(server, p)
@@ -61,7 +76,19 @@ func (p *port) open() (stop func(), err error) {
 	return func() { plain.Close() }, err
 }
 
+// selfSigned has an elliptic key, since RSA is slow on an emulated node.
+func selfSigned() (*tls.Config, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	template := new(x509.Certificate)
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	return &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}}}, err
+}
+
 func (p *port) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	callers.Store(r.URL.Path, netip.MustParseAddrPort(r.RemoteAddr).Port())
 	first := p.requests.Add(1) == 1
 	switch {
 	case p.mode == "hanging":
