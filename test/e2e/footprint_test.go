@@ -20,7 +20,7 @@ var hold = flag.Duration("hold", 70*time.Second, "how long BenchmarkFootprint pr
 // BenchmarkFootprint gives two pods the same four TCP and four HTTP probes, every second.
 // The kubelet, with no shield, runs one pod's and nolinger the other's, at the same time.
 func BenchmarkFootprint(b *testing.B) {
-	turnShieldOff(b)
+	setShield(b, "off")
 	theirs, ours := footprintPods()
 	start(b, theirs, ours)
 	theirs.await(b, corev1.ConditionTrue, corev1.PodReady)

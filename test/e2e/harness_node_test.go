@@ -40,7 +40,7 @@ func floodTable(t *testing.T) (end func()) {
 	size := strings.Fields(onNode(t, "cat /proc/sys/net/netfilter/nf_conntrack_{buckets,max}"))
 	restore := sync.OnceFunc(func() { onNode(t, fmt.Sprintf(resize, size[0], size[1])) })
 	t.Cleanup(restore)
-	onNode(t, fmt.Sprintf(resize, "4096", "4096"))
+	onNode(t, fmt.Sprintf(resize, "1024", "1024"))
 	release := startHog(t, "table")
 	before := droppedPackets(t)
 	return func() {

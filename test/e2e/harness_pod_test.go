@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -133,6 +134,20 @@ func restartsOf(t testing.TB, pods ...*pod) (restarts int) {
 		}
 	}
 	return restarts
+}
+
+// killsOf counts the kubelet's decisions to restart, which come long before a busy node has carried them out.
+func killsOf(t testing.TB, pods []*pod) (kills int) {
+	t.Helper()
+	var events corev1.EventList
+	must(t, kube.Get().Namespace(pods[0].Namespace).Resource("events").Param("fieldSelector", "reason=Killing").Do(t.Context()).Into(&events))
+	for _, event := range events.Items {
+		about := func(p *pod) bool { return p.UID == event.InvolvedObject.UID }
+		if slices.ContainsFunc(pods, about) && strings.Contains(event.Message, "failed liveness probe") {
+			kills += int(event.Count)
+		}
+	}
+	return kills
 }
 
 // expectExplanation waits for the pod's first ProbeFailureExplained Event, and matches its type and message.

@@ -21,9 +21,9 @@ type shieldedDestination struct {
 }
 
 type shieldStatus struct {
-	Mode, Cgroup string
-	Findings     []struct{ Message string }
-	Totals       struct {
+	Mode, Requested string
+	Findings        []struct{ Message string }
+	Totals          struct {
 		ThroughShortage int `json:"through_shortage"`
 	}
 	Destinations []shieldedDestination
@@ -63,16 +63,12 @@ func awaitSteering(t testing.TB, pods ...*pod) {
 	})
 }
 
-// turnShieldOff lasts until the test ends.
-func turnShieldOff(t testing.TB) {
+// setShield outlasts the test, as each change costs a restart of the daemon.
+func setShield(t testing.TB, mode string) {
 	t.Helper()
-	upgrade := func(values ...string) {
-		run(t, append([]string{"helm", "upgrade", "nolinger", "../../deploy/chart", "-n", "nolinger", "--reset-values"}, values...)...)
-		run(t, "kubectl", "-n", "nolinger", "rollout", "status", "daemonset/nolinger", "--timeout", patience.String())
-	}
-	t.Cleanup(func() { upgrade() })
-	upgrade("--set-string", "shield.mode=off")
-	if mode := shieldDocument(t).Mode; mode != "off" {
-		t.Fatalf("the shield is %s", mode)
+	run(t, "helm", "upgrade", "nolinger", "../../deploy/chart", "-n", "nolinger", "--set-string", "shield.mode="+mode)
+	run(t, "kubectl", "-n", "nolinger", "rollout", "status", "daemonset/nolinger", "--timeout", patience.String())
+	if got := shieldDocument(t).Requested; got != mode {
+		t.Fatalf("the shield was asked to be %s, want %s", got, mode)
 	}
 }

@@ -37,6 +37,7 @@ func TestPodThatUsesUpPortsIsNamed(t *testing.T) {
 }
 
 func TestKubeletFailureIsExplained(t *testing.T) {
+	setShield(t, "auto")
 	p := newPod("stumbling", "http:8000=healthy")
 	p.Spec.Containers[0].ReadinessProbe = kubeletProbe("http", 8000, 5, 30, 1)
 	start(t, p)

@@ -28,43 +28,25 @@ const (
 var (
 	healthyPods = flag.Int("pods", 20, "how many healthy pods TestShield starts")
 	shortFor    = flag.Duration("shortage", time.Minute, "how long each shortage of TestShield lasts")
-	// An emulated node takes minutes to restart 20 pods.
-	controlPods = flag.Int("control-pods", 4, "how many of the healthy pods go through the shortages without the shield too")
-	fullControl = flag.Bool("full-control", false, "without the shield too, let each shortage last that long, and not only until a restart")
 )
 
 // TestShield shares one set of healthy pods, as starting them takes longest. The kubelet's
 // own counters and the pods' statuses are the witnesses.
 func TestShield(t *testing.T) {
-	var healthy []*pod
-	for i := range *healthyPods {
-		protocol := []string{"http", "https", "tcp", "grpc"}[i%4]
+	setShield(t, "auto")
+	// TLS and gRPC cost an emulated node too much for more than one of each.
+	healthy := []*pod{livePod("http", "http"), livePod("tcp", "tcp"), livePod("https", "https"), livePod("grpc", "grpc")}
+	for i := len(healthy); i < *healthyPods; i++ {
+		protocol := []string{"http", "tcp"}[i%2]
 		healthy = append(healthy, livePod(protocol, protocol))
 	}
-	control := healthy[:min(*controlPods, len(healthy))]
-
-	var plain restartTimes
-	whole := t
-	t.Run("off", func(t *testing.T) {
-		turnShieldOff(t)
-		create(whole, control...)
-		awaitStarted(t, control...)
-		t.Run("table full", func(t *testing.T) { succumb(t, control, floodTable) })
-		t.Run("ports held", func(t *testing.T) { succumb(t, control, holdPorts) })
-		create(whole, healthy[len(control):]...)
-		awaitStarted(t, healthy...)
-		t.Run("sick pods", func(t *testing.T) { plain = newSickPods(t).breakAndTime(t) })
-		leftOnNode(t, healthy)
-	})
-	if healthy[0].UID == "" {
-		create(t, healthy...) // -test.run has left the control out.
-	}
+	healthy = healthy[:*healthyPods]
+	create(t, healthy...)
 	awaitStarted(t, healthy...)
 	awaitSteering(t, healthy...)
-	// The control's entries would stay for two minutes. Its sockets go during the first shortage.
-	onNode(t, "conntrack -D -p tcp --dport 8000 --state TIME_WAIT >/dev/null || true")
 
-	t.Run("ports held", func(t *testing.T) { survive(t, healthy, holdPorts, nil).expectLike(t, plain) })
+	var shielded []restartTimes
+	t.Run("ports held", func(t *testing.T) { shielded = append(shielded, survive(t, healthy, holdPorts, nil)) })
 	// Before the flood, which would evict what there is to count.
 	t.Run("footprint", func(t *testing.T) {
 		entries, sockets := leftOnNode(t, healthy)
@@ -72,7 +54,9 @@ func TestShield(t *testing.T) {
 			t.Errorf("want under %d of each, and some entries", most)
 		}
 	})
-	t.Run("table full", func(t *testing.T) { survive(t, healthy, floodTable, livePod("late", "http")).expectLike(t, plain) })
+	t.Run("table full", func(t *testing.T) {
+		shielded = append(shielded, survive(t, healthy, floodTable, livePod("late", "http")))
+	})
 	t.Run("only probes are steered", func(t *testing.T) { expectOthersLeftAlone(t, healthy[0], healthy[len(healthy)-1]) })
 	t.Run("daemon restarts", func(t *testing.T) {
 		before := tallyOf(t, healthy...)
@@ -84,6 +68,20 @@ func TestShield(t *testing.T) {
 		}
 	})
 	t.Run("kubelet restarts", func(t *testing.T) { expectShieldToFollowKubelet(t, healthy) })
+
+	// The control comes last, since an emulated node takes minutes to restart all the pods.
+	t.Run("off", func(t *testing.T) {
+		setShield(t, "off")
+		t.Run("sick pods", func(t *testing.T) {
+			plain := newSickPods(t).breakAndTime(t)
+			for _, times := range shielded {
+				times.expectLike(t, plain)
+			}
+		})
+		leftOnNode(t, healthy)
+		t.Run("ports held", func(t *testing.T) { succumb(t, healthy, holdPorts) })
+		t.Run("table full", func(t *testing.T) { succumb(t, healthy, floodTable) })
+	})
 }
 
 // livePod has a liveness probe every second. Its startup probe waits for a slow node to start it.
@@ -135,26 +133,23 @@ func survive(t *testing.T, healthy []*pod, begin shortage, late *pod) restartTim
 	return times
 }
 
-// succumb is the control: it expects a shortage to restart healthy pods.
+// succumb is the control: it expects the same shortage to restart healthy pods.
 func succumb(t *testing.T, healthy []*pod, begin shortage) {
 	awaitPassing(t, healthy)
-	before := tallyOf(t, healthy...)
-	end, began := begin(t), time.Now()
+	before, killed := tallyOf(t, healthy...), killsOf(t, healthy)
+	end := begin(t)
+	time.Sleep(*shortFor)
+	end()
+	if killed = killsOf(t, healthy) - killed; killed == 0 {
+		t.Fatal("no pod was killed, so this shortage shows nothing of the shield")
+	}
 	eventually(t, func() error {
 		if restartsOf(t, healthy...) == before.restarts {
-			return errors.New("no pod was restarted, so this shortage shows nothing of the shield")
+			return errors.New("no pod was restarted")
 		}
 		return nil
 	})
-	t.Logf("the first restart came after %.1f s", time.Since(began).Seconds())
-	if *fullControl {
-		time.Sleep(*shortFor - time.Since(began))
-	}
-	end()
-	if *fullControl {
-		awaitPassing(t, healthy)
-	}
-	t.Log(tallyOf(t, healthy...).since(before))
+	t.Logf("the kubelet killed %d containers for their liveness probes; so far %v", killed, tallyOf(t, healthy...).since(before))
 }
 
 // awaitPassing waits until each pod's liveness probe has passed again, and so no restart is under way.
@@ -182,7 +177,7 @@ type restartTimes struct{ hanging, exiting time.Duration }
 func (times restartTimes) expectLike(t *testing.T, plain restartTimes) {
 	t.Helper()
 	const allowance = 30 * time.Second
-	if plain != (restartTimes{}) && (times.hanging > plain.hanging+allowance || times.exiting > plain.exiting+allowance) {
+	if times.hanging > plain.hanging+allowance || times.exiting > plain.exiting+allowance {
 		t.Errorf("restarts took %v with the shield, and %v without", times, plain)
 	}
 }

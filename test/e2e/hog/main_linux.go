@@ -46,7 +46,7 @@ func holdPorts() {
 
 func floodTable() {
 	// The wait for each connect that is dropped also sets the flood's rate.
-	const waitMilliseconds, dropsWhenFull = 10, 20
+	const waitMilliseconds, dropsWhenFull = 25, 20
 	listener, address := newSocket(), &unix.SockaddrInet4{Addr: loopback, Port: 9}
 	check(unix.Bind(listener, address))
 	check(unix.Listen(listener, unix.SOMAXCONN))
