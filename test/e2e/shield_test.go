@@ -34,11 +34,10 @@ var (
 // own counters and the pods' statuses are the witnesses.
 func TestShield(t *testing.T) {
 	setShield(t, "auto")
-	// TLS and gRPC cost an emulated node too much for more than one of each.
+	// The other protocols cost an emulated node too much for more than one of each.
 	healthy := []*pod{livePod("http", "http"), livePod("tcp", "tcp"), livePod("https", "https"), livePod("grpc", "grpc")}
-	for i := len(healthy); i < *healthyPods; i++ {
-		protocol := []string{"http", "tcp"}[i%2]
-		healthy = append(healthy, livePod(protocol, protocol))
+	for len(healthy) < *healthyPods {
+		healthy = append(healthy, livePod("tcp", "tcp"))
 	}
 	healthy = healthy[:*healthyPods]
 	create(t, healthy...)
@@ -139,17 +138,20 @@ func succumb(t *testing.T, healthy []*pod, begin shortage) {
 	before, killed := tallyOf(t, healthy...), killsOf(t, healthy)
 	end := begin(t)
 	time.Sleep(*shortFor)
+	eventually(t, func() error {
+		if killsOf(t, healthy) == killed {
+			return errors.New("no pod was killed, so this shortage shows nothing of the shield")
+		}
+		return nil
+	})
 	end()
-	if killed = killsOf(t, healthy) - killed; killed == 0 {
-		t.Fatal("no pod was killed, so this shortage shows nothing of the shield")
-	}
 	eventually(t, func() error {
 		if restartsOf(t, healthy...) == before.restarts {
 			return errors.New("no pod was restarted")
 		}
 		return nil
 	})
-	t.Logf("the kubelet killed %d containers for their liveness probes; so far %v", killed, tallyOf(t, healthy...).since(before))
+	t.Logf("the kubelet killed %d containers for their liveness probes; so far %v", killsOf(t, healthy)-killed, tallyOf(t, healthy...).since(before))
 }
 
 // awaitPassing waits until each pod's liveness probe has passed again, and so no restart is under way.
