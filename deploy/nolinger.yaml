@@ -125,7 +125,7 @@ spec:
             limits:
               memory: 192Mi
             requests:
-              cpu: 20m
+              cpu: 100m
               memory: 64Mi
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

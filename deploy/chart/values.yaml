@@ -79,9 +79,10 @@ extraArgs: []
 
 # The eBPF maps are charged to the container too. There is no CPU limit, since
 # throttling would make probes late. Raise the requests for many or fast probes.
+# The CPU request is the daemon's share of a busy node, where the shield must keep up with the kubelet.
 resources:
   requests:
-    cpu: 20m
+    cpu: 100m
     memory: 64Mi
   limits:
     memory: 192Mi

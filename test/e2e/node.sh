@@ -45,6 +45,9 @@ authentication: {x509: {clientCAFile: ca.crt}}
 tlsCertFile: kubelet.crt
 tlsPrivateKeyFile: kubelet.key
 imageGCHighThresholdPercent: 100 # There is no registry to pull an image from again.
+# With nothing to evict for, the kubelet does not measure every container every 10 s.
+evictionHard: {}
+localStorageCapacityIsolation: false
 END
 
 keep_running() {
@@ -65,13 +68,14 @@ as_service() { # NAME CMD...
 
 mkdir /sys/fs/cgroup/system.slice
 for cgroup in /sys/fs/cgroup{,/system.slice}; do echo +cpu +memory +pids >"$cgroup/cgroup.subtree_control"; done
-# The pods' weight follows the number of CPUs. With one, a busy kubelet would starve the daemon.
-echo 5 >/sys/fs/cgroup/system.slice/cpu.weight
+# The pods' weight follows the number of CPUs. This gives them the share that they have on a node of four.
+echo 25 >/sys/fs/cgroup/system.slice/cpu.weight
 
 keep_running dropbear -F -R -s
-keep_running containerd --config containerd.toml --log-level warn
+export GOGC=400 # Memory is cheaper than an emulated CPU.
+keep_running as_service containerd containerd --config containerd.toml --log-level warn
 until [[ -S /run/containerd/containerd.sock ]]; do sleep 0.5; done
 keep_running as_service kubelet ./kubelet --config "$PWD/kubelet.yaml" --kubeconfig "$PWD/kubelet.conf" --node-ip "$NODE_IP" \
   --housekeeping-interval 5m # Measuring containers takes much of an emulated CPU.
-keep_running ./kube-proxy --kubeconfig "$PWD/admin.conf" --cluster-cidr "$PODS"
+keep_running as_service kube-proxy ./kube-proxy --kubeconfig "$PWD/admin.conf" --cluster-cidr "$PODS"
 wait
