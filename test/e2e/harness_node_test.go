@@ -23,6 +23,11 @@ type shortage func(t *testing.T) (end func())
 
 func holdPorts(t *testing.T) (end func()) {
 	t.Helper()
+	// Each connect searches the whole range, which takes an emulated node too long at the usual size.
+	const file = "/proc/sys/net/ipv4/ip_local_port_range"
+	usual := strings.TrimSpace(onNode(t, "cat "+file))
+	t.Cleanup(func() { onNode(t, "echo "+usual+" >"+file) })
+	onNode(t, "echo 32768 36863 >"+file)
 	release := startHog(t, "ports")
 	return func() {
 		// The ssh server listens there, so only the lack of a port can fail this.
@@ -40,7 +45,8 @@ func floodTable(t *testing.T) (end func()) {
 	size := strings.Fields(onNode(t, "cat /proc/sys/net/netfilter/nf_conntrack_{buckets,max}"))
 	restore := sync.OnceFunc(func() { onNode(t, fmt.Sprintf(resize, size[0], size[1])) })
 	t.Cleanup(restore)
-	onNode(t, fmt.Sprintf(resize, "1024", "1024"))
+	// The limit starts above the count, so that it is the flood that fills the table.
+	onNode(t, fmt.Sprintf(resize, "1024", "$(($(<nf_conntrack_count) + 1024))"))
 	release := startHog(t, "table")
 	before := droppedPackets(t)
 	return func() {

@@ -39,7 +39,14 @@ func holdPorts() {
 	var low, high int
 	must(fmt.Sscan(string(must(os.ReadFile("/proc/sys/net/ipv4/ip_local_port_range"))), &low, &high))
 	for port := low; port <= high; port++ {
-		check(unix.Bind(newSocket(), &unix.SockaddrInet4{Addr: loopback, Port: port}))
+		fd, address := newSocket(), &unix.SockaddrInet4{Addr: loopback, Port: port}
+		err := unix.Bind(fd, address)
+		// The daemon binds a port for a moment, to see whether any is left.
+		for tries := 0; errors.Is(err, unix.EADDRINUSE) && tries < 300; tries++ {
+			time.Sleep(100 * time.Millisecond)
+			err = unix.Bind(fd, address)
+		}
+		check(err)
 	}
 	fmt.Println("holding", high-low+1, "ports")
 }
