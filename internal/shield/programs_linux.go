@@ -27,6 +27,9 @@ type programs struct {
 	rings   []bpfRing
 	memory  []byte
 	records *ringbuf.Reader
+	// arrivals is the same buffer in Go's poller. The reader waits in a system
+	// call, and each such wait wakes the runtime's monitor dozens of times.
+	arrivals *os.File
 }
 
 // loadPrograms leaves steering out of them if the block is zero.
@@ -54,7 +57,22 @@ func loadPrograms(block ports.Range) (_ *programs, err error) {
 	if p.records, err = ringbuf.NewReader(p.Records); err != nil {
 		return nil, errors.Join(err, unix.Munmap(p.memory), p.bpfObjects.Close())
 	}
+	if p.arrivals, err = pollable(p.Records); err != nil {
+		return nil, errors.Join(err, p.records.Close(), unix.Munmap(p.memory), p.bpfObjects.Close())
+	}
+	p.records.SetDeadline(time.Now()) // so it never waits
 	return p, nil
+}
+
+func pollable(m *ebpf.Map) (*os.File, error) {
+	if err := unix.SetNonblock(m.FD(), true); err != nil {
+		return nil, os.NewSyscallError("fcntl", err)
+	}
+	fd, err := unix.FcntlInt(uintptr(m.FD()), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("fcntl", err)
+	}
+	return os.NewFile(uintptr(fd), "ring buffer"), nil
 }
 
 func configure(spec *ebpf.CollectionSpec, block ports.Range) error {
@@ -79,13 +97,15 @@ func configure(spec *ebpf.CollectionSpec, block ports.Range) error {
 }
 
 func (p *programs) close() error {
-	return errors.Join(p.records.Close(), unix.Munmap(p.memory), p.Close())
+	return errors.Join(p.arrivals.Close(), p.records.Close(), unix.Munmap(p.memory), p.Close())
 }
 
 // read waits for a record until the deadline, and reports whether one came.
 func (p *programs) read(record *bpfRecord, buffer *ringbuf.Record, deadline time.Time) (bool, error) {
-	p.records.SetDeadline(deadline.Add(time.Millisecond)) // the library rounds down to milliseconds, and the rest would be a busy wait
-	err := p.records.ReadInto(buffer)
+	err := p.awaitRecord(deadline)
+	if err == nil {
+		err = p.records.ReadInto(buffer)
+	}
 	if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, ringbuf.ErrFlushed) {
 		return false, nil
 	} else if err != nil {
@@ -93,6 +113,20 @@ func (p *programs) read(record *bpfRecord, buffer *ringbuf.Record, deadline time
 	}
 	_, err = binary.Decode(buffer.RawSample, binary.NativeEndian, record)
 	return err == nil, err
+}
+
+func (p *programs) awaitRecord(deadline time.Time) error {
+	if p.records.AvailableBytes() > 0 {
+		return nil
+	}
+	raw, err := p.arrivals.SyscallConn()
+	if err != nil {
+		return err
+	}
+	if err := p.arrivals.SetReadDeadline(deadline); err != nil {
+		return err
+	}
+	return raw.Read(func(uintptr) bool { return p.records.AvailableBytes() > 0 })
 }
 
 // monotonic is the programs' clock.
