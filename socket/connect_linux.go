@@ -80,13 +80,12 @@ func (l *Loop) retry(x *exchange, now time.Time) {
 	l.wakeAt(x, now.Add(max(now.Sub(x.startedAt), time.Second)))
 	if owed && x.first.lease.Reused {
 		if x.transport.table().IsFrugal() {
+			x.state = replacing
 			l.abandon(&x.first, ports.Forgotten)
-		}
-		err := l.launchHedge(x, now)
-		if err == nil {
+			l.replace(x)
 			return
-		} else if x.first.exchange == nil {
-			l.finish(x, err)
+		}
+		if err := l.launchHedge(x, now); err == nil {
 			return
 		}
 	}
@@ -99,6 +98,17 @@ func (l *Loop) retry(x *exchange, now time.Time) {
 	}
 	if !owed {
 		x.movedAt = movedAt // the target has had the earlier SYN all along
+	}
+}
+
+// replace sends the hedge in the first leg's place, once that leg's entry has made room for it.
+func (l *Loop) replace(x *exchange) {
+	if x.state != replacing || x.deleting > 0 {
+		return
+	}
+	x.state = retried
+	if err := l.launchHedge(x, time.Now()); err != nil {
+		l.finish(x, err)
 	}
 }
 

@@ -16,7 +16,8 @@ import (
 // An exchangeState is how far an exchange has come. Only its loop moves it, and only so:
 //
 //	idle ──► connecting ──► retried ──► talking ──► finished ──► idle
-//	  │           └────────────────────────▲           ▲
+//	  │           ├► replacing ─┘          ▲           ▲
+//	  │           └────────────────────────┘           │
 //	  └────► closing or listening ─────────────────────┘
 //
 // A failure, the deadline or a cancellation leads to finished from any state.
@@ -25,6 +26,7 @@ type exchangeState uint8
 const (
 	idle       exchangeState = iota // among the loop's spares
 	connecting                      // one SYN is out, and the loop owes it a retry
+	replacing                       // the first leg is gone, and the hedge waits for its entry to go too
 	retried                         // no further leg will be added
 	talking                         // a leg has won, and is the only one
 	closing                         // the tail of a graceful exchange, which waits for the peer's FIN
@@ -107,11 +109,11 @@ func (l *Loop) expire(now time.Time) {
 	for len(l.active) > 0 && !l.active[0].wakeAt.After(now) {
 		switch x := l.active[0]; {
 		case !x.Deadline.After(now):
-			if x.state != connecting { // or we still owed it a move
+			if x.state != connecting && x.state != replacing { // or we still owed it a move
 				x.report.Silence = max(now.Sub(x.movedAt), 0)
 			}
 			l.finish(x, os.ErrDeadlineExceeded)
-		case x.state == talking:
+		case x.state == talking, x.state == replacing:
 			l.wakeAt(x, x.Deadline)
 		default:
 			l.retry(x, now)

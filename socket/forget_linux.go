@@ -68,7 +68,11 @@ func (l *Loop) deleted(batch []deletion) {
 		x := d.exchange
 		x.deleting--
 		x.report.Untracked = x.report.Untracked || d.untracked && d.how == ports.Forgotten
-		l.deliver(x)
+		if x.state == replacing {
+			l.replace(x)
+		} else {
+			l.deliver(x)
+		}
 	}
 	l.runDeletions()
 }

@@ -31,18 +31,18 @@ const (
 	longPace = time.Second / 8000
 )
 
-// cohort is destinations that meet the same fault.
-type cohort struct {
+// group is destinations that meet the same fault.
+type group struct {
 	name         string
 	destinations []netip.AddrPort
 	exchanges    []exchange
 	// weight is its share of the connects.
 	weight int
-	// outage is odd while the lab itself breaks the cohort's connections.
+	// outage is odd while the lab itself breaks the group's connections.
 	outage atomic.Int64
 }
 
-func (c *cohort) during(fault func()) {
+func (c *group) during(fault func()) {
 	c.outage.Add(1)
 	defer c.outage.Add(1)
 	fault()
@@ -56,7 +56,7 @@ func span(subnet, count int, port uint16) (destinations []netip.AddrPort) {
 	return destinations
 }
 
-// longTally counts connects by cohort, path and result.
+// longTally counts connects by group, path and result.
 type longTally struct {
 	steered, overlapped atomic.Int64
 
@@ -66,11 +66,11 @@ type longTally struct {
 	harm []string
 }
 
-type longKey struct{ cohort, path, result string }
+type longKey struct{ group, path, result string }
 
-const deadCohort = "dead"
+const deadGroup = "dead"
 
-func (l *longTally) record(in *cohort, c connection, got connected, outage bool) {
+func (l *longTally) record(in *group, c connection, got connected, outage bool) {
 	key := longKey{in.name, "left to the kernel", "passed"}
 	if c.unmarked {
 		key.path = "control"
@@ -84,9 +84,9 @@ func (l *longTally) record(in *cohort, c connection, got connected, outage bool)
 	switch {
 	case got.late:
 		key.result, expected = "handshake over 1 s", false
-	case in.name == deadCohort && got.err != nil:
+	case in.name == deadGroup && got.err != nil:
 		key.result, expected = got.err.Error(), errors.Is(got.err, unix.ECONNREFUSED)
-	case in.name == deadCohort:
+	case in.name == deadGroup:
 		expected = false
 	case cutOff && outage:
 		key.result, expected = "cut off by the outage", true
@@ -106,18 +106,18 @@ func (l *longTally) record(in *cohort, c connection, got connected, outage bool)
 func (l *longTally) String() string {
 	var rows []string
 	for key := range l.counts {
-		rows = append(rows, fmt.Sprintf("%-17s %-19s %-32s %9d", key.cohort, key.path, key.result, l.counts[key]))
+		rows = append(rows, fmt.Sprintf("%-17s %-19s %-32s %9d", key.group, key.path, key.result, l.counts[key]))
 	}
 	slices.Sort(rows)
 	return strings.Join(rows, "\n")
 }
 
-// drive connects to the cohorts from many workers until stop is called.
-func (l *longTally) drive(cohorts []*cohort) (stop func()) {
-	var weighted []*cohort
+// drive connects to the groups from many workers until stop is called.
+func (l *longTally) drive(groups []*group) (stop func()) {
+	var weighted []*group
 	open := map[netip.AddrPort]*atomic.Int32{}
-	for _, c := range cohorts {
-		weighted = append(weighted, slices.Repeat([]*cohort{c}, c.weight)...)
+	for _, c := range groups {
+		weighted = append(weighted, slices.Repeat([]*group{c}, c.weight)...)
 		for _, to := range c.destinations {
 			open[to] = new(atomic.Int32)
 		}
@@ -170,13 +170,13 @@ func addPod(t testing.TB, lab *shieldLab, n int, timestamps string) (gateway str
 // Within one, it may only be refused or reset, as the control's are.
 func TestShieldLongRun(t *testing.T) {
 	usual, all := []exchange{nothing, wholeReply}, []exchange{nothing, wholeReply, wholeReply, firstByte}
-	restarting := &cohort{name: "restarting", destinations: span(1, 40, 81), exchanges: usual, weight: 8}
-	moving := &cohort{name: "moving", destinations: span(2, 40, 80), exchanges: usual, weight: 6}
-	ipv6 := &cohort{name: "IPv6", exchanges: usual, weight: 10}
+	restarting := &group{name: "restarting", destinations: span(1, 40, 81), exchanges: usual, weight: 8}
+	moving := &group{name: "moving", destinations: span(2, 40, 80), exchanges: usual, weight: 6}
+	ipv6 := &group{name: "IPv6", exchanges: usual, weight: 10}
 	for i := range 40 {
 		ipv6.destinations = append(ipv6.destinations, at6(i, 80))
 	}
-	cohorts := []*cohort{
+	groups := []*group{
 		restarting, moving, ipv6,
 		{name: "plain", destinations: span(0, 60, 80), exchanges: usual, weight: 14},
 		{name: "overlapping", destinations: span(3, 4, 80), exchanges: usual, weight: 8},
@@ -184,10 +184,10 @@ func TestShieldLongRun(t *testing.T) {
 		{name: "lost FINs", destinations: span(5, 40, 80), exchanges: usual, weight: 6},
 		{name: "lost RSTs, ours", destinations: span(6, 40, 80), exchanges: all, weight: 3},
 		{name: "lost RSTs, theirs", destinations: span(7, 20, 82), exchanges: []exchange{wholeReply}, weight: 3},
-		{name: deadCohort, destinations: span(8, 4, 83), exchanges: usual, weight: 1},
+		{name: deadGroup, destinations: span(8, 4, 83), exchanges: usual, weight: 1},
 	}
 	var destinations []netip.AddrPort
-	for _, c := range cohorts {
+	for _, c := range groups {
 		destinations = append(destinations, c.destinations...)
 	}
 	lab := newShieldLab(t, destinations...)
@@ -232,7 +232,7 @@ func TestShieldLongRun(t *testing.T) {
 		},
 		func() { d.Kill(); d = lab.shield(t, "on") },
 	}
-	began, stop := time.Now(), tally.drive(cohorts)
+	began, stop := time.Now(), tally.drive(groups)
 	defer stop()
 	random, rounds := rand.New(rand.NewPCG(*longSeed, longWorkers)), max(3, *longConnects/50_000)
 	steps, step := rounds*int64(len(faults))+1, int64(0)
@@ -270,8 +270,8 @@ func TestShieldLongRun(t *testing.T) {
 	if fins == 0 || resets == 0 || tally.overlapped.Load() == 0 {
 		t.Error("a fault never happened")
 	}
-	for _, c := range cohorts {
-		if c.name != deadCohort && (tally.counts[longKey{c.name, "steered", "passed"}] == 0 || tally.counts[longKey{c.name, "control", "passed"}] == 0) {
+	for _, c := range groups {
+		if c.name != deadGroup && (tally.counts[longKey{c.name, "steered", "passed"}] == 0 || tally.counts[longKey{c.name, "control", "passed"}] == 0) {
 			t.Errorf("%s: want both steered and control connects", c.name)
 		}
 	}
