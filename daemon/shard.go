@@ -135,7 +135,7 @@ func (s *shard) complete(e *entry, made attempt.Attempt) {
 	switch {
 	case !made.AsksNode():
 		s.conclude(e, made.Judge(s.guard, e.spec.Timeout, lost))
-	case s.guard.WasCalm(made.Time, made.Time.Add(made.Duration)):
+	case !made.AsksListener() && s.guard.WasCalm(made.Time, made.Time.Add(made.Duration)):
 		s.conclude(e, made.Judge(calmNode{}, e.spec.Timeout, lost))
 	default:
 		s.judgeOffLoop(e, made, lost)

@@ -132,6 +132,7 @@ func (l *Loop) finish(x *exchange, err error) {
 	for _, leg := range [...]*leg{&x.first, &x.hedge} {
 		if leg.exchange != nil && leg != x.winner {
 			x.report.SYNsResent += x.transport.resent(leg)
+			x.report.Source = x.transport.source(leg)
 			l.abandon(leg, ports.Forgotten)
 		}
 	}

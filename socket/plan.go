@@ -56,7 +56,7 @@ type Report struct {
 	Conn net.Conn
 	// Destination is the address that was dialled, if it came to that.
 	Destination netip.AddrPort
-	// Source is the local address, if a socket connected and [Plan.WantSource] asked for it.
+	// Source is the local address, if the connect timed out, or if a socket connected and [Plan.WantSource] asked for it.
 	Source netip.AddrPort
 	// Connected tells whether the handshake completed.
 	Connected bool

@@ -18,6 +18,8 @@ type Attempt struct {
 	probe.Result
 	// TimedOut tells that the deadline ended it, in whatever phase.
 	TimedOut bool
+	// isLocal tells that an address of this node's timed out, which the kernel then sends from too.
+	isLocal bool
 	// The rest are those of [socket.Report].
 	Destination netip.AddrPort
 	Untracked   bool

@@ -25,6 +25,9 @@ type Node interface {
 // AsksNode reports that [Attempt.Judge] may ask the node, and so must not run on a loop.
 func (a *Attempt) AsksNode() bool { return a.TimedOut && a.Reason == probe.ReasonConnectTimeout }
 
+// AsksListener reports that [Attempt.Judge] waits for netlink, however calm the node is.
+func (a *Attempt) AsksListener() bool { return a.AsksNode() && a.isLocal }
+
 // Judge moves a timeout's blame to the node if there is evidence about that very
 // attempt; lost is how long the prober was held up during it. Whatever the
 // target did say, a refusal or a status, stays the target's.
@@ -41,7 +44,7 @@ func (a *Attempt) Judge(node Node, timeout, lost time.Duration) probe.Result {
 		return blameNode(a.Result, probe.ReasonConntrackFull, "the node's conntrack table was full")
 	case node.OverflowsRose(start, end) && node.LacksNeighbour(a.Destination.Addr()):
 		return blameNode(a.Result, probe.ReasonNoBuffers, "the node's neighbour table was full")
-	default:
+	case a.isLocal:
 		return a.withAcceptQueue()
 	}
 	return a.Result

@@ -33,6 +33,7 @@ func verdict(report socket.Report, outcome probe.Outcome, reason probe.Reason, b
 		},
 		TimedOut:    report.Err != nil && isTimeout(report.Err),
 		Destination: report.Destination,
+		isLocal:     report.Destination.Addr().IsLoopback() || report.Source.Addr() == report.Destination.Addr(),
 		Untracked:   report.Untracked,
 		Silence:     report.Silence,
 	}
