@@ -98,7 +98,7 @@ func (l *lender) open(destinations map[netip.AddrPort]*destination, now time.Tim
 	}
 	leftovers := 0
 	for address, d := range destinations {
-		r := newRing(d, l.block)
+		r := newRing(d, l.block, l.inherited[address])
 		d.ring = r
 		var routed netip.Addr
 		if len(l.inherited[address]) > 0 {

@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/netip"
+	"slices"
 	"sync/atomic"
 
 	"github.com/nolinger/nolinger/internal/kernel/ctnetlink"
@@ -58,9 +59,13 @@ type ring struct {
 	trust
 }
 
-func newRing(d *destination, block ports.Range) *ring {
-	// A later daemon does not know which ports rest, so it had better start elsewhere.
-	atomic.StoreUint32(&d.shared.First, rand.Uint32N(uint32(block.Size())))
+// newRing does not know which ports an earlier daemon was resting, so it starts well past those that its entries show.
+func newRing(d *destination, block ports.Range, inherited []ctnetlink.Entry) *ring {
+	first := rand.IntN(block.Size())
+	if i := slices.IndexFunc(inherited, wasReserved); i >= 0 {
+		first = (int(inherited[i].Source.Port()-block.Low) + block.Size()*3/8) % block.Size()
+	}
+	atomic.StoreUint32(&d.shared.First, uint32(first))
 	atomic.StoreUint32(&d.shared.Doubted, 0)
 	return &ring{
 		clean: (*portSet)(&d.shared.Clean), resting: (*portSet)(&d.shared.Resting), reserved: (*portSet)(&d.shared.Reserved),

@@ -26,7 +26,7 @@ const (
 )
 
 var (
-	healthyPods = flag.Int("pods", 20, "how many healthy pods TestShield starts")
+	healthyPods = flag.Int("pods", 4, "how many healthy pods TestShield starts; 20 saturate an emulated node")
 	shortFor    = flag.Duration("shortage", time.Minute, "how long each shortage of TestShield lasts")
 )
 
