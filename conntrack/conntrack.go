@@ -20,6 +20,7 @@ type (
 	Ports                = node.Ports
 	Destination          = node.Destination
 	Table                = node.Table
+	Holder               = node.Holder
 	Own                  = node.Own
 	Consumer             = node.Consumer
 	Namespace            = node.Namespace

@@ -19,7 +19,9 @@ func (s *Sampler) Counters() (counters Counters) {
 	netns.InProcess(func() {
 		counters.Entries, counters.Max = figure(sysctl.Number(sysctl.ConntrackCount)), figure(sysctl.Number(sysctl.ConntrackMax))
 	})
-	counters.Drops = figure(s.Conn.Drops())
+	if losses, err := s.Conn.Losses(); err == nil {
+		counters.Drops, counters.InsertFailed, counters.EarlyDrops = &losses.Drop, &losses.InsertFailed, &losses.EarlyDrop
+	}
 	if s.has(bpf.Connects) {
 		totals, err := s.programs.Totals()
 		counters.AllocationFailures = figure(totals.AllocationFailures, err)

@@ -154,27 +154,6 @@ func (s *Snapshot) findFailures(in findingInputs) {
 	s.add(Critical, fact)
 }
 
-func (s *Snapshot) findFullTable(in findingInputs) {
-	table, limit := s.Conntrack, orZero(s.Conntrack.Max)
-	if in.refused {
-		s.add(Critical, finding.Fact{Kind: finding.TableDrops, Count: orZero(table.Drops), Limit: limit})
-	} else if in.dropped {
-		s.add(Warning, finding.Fact{Kind: finding.RaceDrops, Count: orZero(table.Drops)})
-	}
-	if table.Entries == nil || limit == 0 {
-		return
-	}
-	fact := finding.Fact{Kind: finding.EntriesInUse, Count: *table.Entries, Limit: limit, SecondsLeft: clone(table.SecondsToExhaustion)}
-	for state, count := range table.States {
-		if count > fact.Count/2 {
-			fact.Detail = state
-		}
-	}
-	if severity := grade(fact.Count, limit, fact.SecondsLeft); severity != OK {
-		s.add(severity, fact)
-	}
-}
-
 func (s *Snapshot) findNarrowRange(in findingInputs) {
 	if s.Ports.Range == nil {
 		return

@@ -18,6 +18,8 @@ type Sample struct {
 	NeighbourOverflows *uint64
 	// Failed follows AllocationFailures, Dropped Drops, and Overflowed NeighbourOverflows.
 	Failed, Dropped, Overflowed Rise
+	// Clashed follows InsertFailed, and Evicted EarlyDrops.
+	Clashed, Evicted Rise
 	// NearlyFull is about the conntrack table.
 	NearlyFull bool
 
@@ -45,6 +47,8 @@ func (r *Rise) take(now time.Time, value *uint64) (rose bool) {
 func (s *Sample) take(now time.Time, counters Counters) {
 	entries, limit := orZero(counters.Entries), orZero(counters.Max)
 	s.Failed.take(now, counters.AllocationFailures)
+	s.Clashed.take(now, counters.InsertFailed)
+	s.Evicted.take(now, counters.EarlyDrops)
 	dropped := s.Dropped.take(now, counters.Drops)
 	if dropped && limit > 0 && HalfFull.Reached(max(orZero(s.Entries), entries), limit) {
 		s.refusedAt = now
@@ -91,6 +95,11 @@ func (h *History) Take(now time.Time) *Sample { return h.takeIfOlder(now, time.T
 // DropsRose reports that conntrack's drops are above their last reading before start.
 func (h *History) DropsRose(start, end time.Time) bool {
 	return h.covering(start, end).Dropped.At.After(start)
+}
+
+// InsertFailedRose is the same for the packets that lost a race for one tuple or found no NAT port.
+func (h *History) InsertFailedRose(start, end time.Time) bool {
+	return h.covering(start, end).Clashed.At.After(start)
 }
 
 // OverflowsRose is the same for the neighbour tables' refusals.

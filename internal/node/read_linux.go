@@ -50,6 +50,7 @@ func (v *survey) findingInputs(sample *Sample) findingInputs {
 
 func (v *survey) fillTable(table *Table, sample *Sample) {
 	table.Entries, table.Max, table.Drops = clone(sample.Entries), clone(sample.Max), clone(sample.Drops)
+	table.InsertFailed, table.EarlyDrops = clone(sample.InsertFailed), clone(sample.EarlyDrops)
 	if table.Entries == nil {
 		_, err := sysctl.Number(sysctl.ConntrackCount)
 		v.available("the size of the conntrack table", err)

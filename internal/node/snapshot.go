@@ -1,6 +1,9 @@
 package node
 
-import "net/netip"
+import (
+	"net/netip"
+	"time"
+)
 
 // Verdict grades the node's headroom.
 type Verdict string
@@ -66,8 +69,9 @@ type ProbeCost struct {
 // Counters is the figures of the monitor's own namespace that cost only
 // microseconds to read. A nil figure is unavailable.
 type Counters struct {
-	Entries, Max, Drops *uint64 // as in [Table]
-	AllocationFailures  *uint64 // as in [Ports]
+	Entries, Max, Drops      *uint64 // as in [Table]
+	InsertFailed, EarlyDrops *uint64 // as in [Table]
+	AllocationFailures       *uint64 // as in [Ports]
 }
 
 // Overflow counts the keys that full eBPF maps have lost since Open.
@@ -144,6 +148,30 @@ type Table struct {
 	// States counts the unexpired entries of the last dump: TCP by state, such
 	// as "time_wait", and the rest as "udp", "icmp" or "other". Nil if unavailable.
 	States map[string]uint64 `json:"states"`
+	// InsertFailed is the packets that lost a race for one tuple or found no NAT port, which
+	// Drops counts too. EarlyDrops is the entries that a full table evicted. Both count as Drops does.
+	InsertFailed *uint64 `json:"insert_failed"`
+	EarlyDrops   *uint64 `json:"early_drops"`
+	// Holders is the 16 fullest at most, fullest first, as they were at HoldersAt.
+	Holders   []Holder  `json:"holders"`
+	HoldersAt time.Time `json:"holders_at,omitzero"`
+}
+
+// Holder is the entries of one source and protocol, before NAT and in all zones.
+// Counts are exact up to 16,384 holders or flows, and then short by a 16,384th of the table at most.
+type Holder struct {
+	Source netip.Addr `json:"source"`
+	// Local says that Source is the node's own address, and so no pod's.
+	Local bool `json:"local"`
+	// Pod is "namespace/name" of the pod at Source, if the caller has filled it in.
+	Pod string `json:"pod"`
+	// Protocol is "tcp", "udp", "icmp" (of either family), "sctp" or a number.
+	Protocol string `json:"protocol"`
+	// Destination is where most of the entries go, DestinationEntries of them. It has no
+	// port if the protocol has none, and is empty if they are spread too thinly to tell.
+	Destination        string `json:"destination"`
+	DestinationEntries uint64 `json:"destination_entries"`
+	Entries            uint64 `json:"entries"`
 }
 
 // Own is the footprint of Options.OwnPorts.
@@ -189,6 +217,7 @@ func emptySnapshot(source Accounting) Snapshot {
 		Source:     source,
 		Verdict:    Unknown,
 		Ports:      Ports{Destinations: []Destination{}},
+		Conntrack:  Table{Holders: []Holder{}},
 		Consumers:  []Consumer{},
 		Namespaces: []Namespace{},
 		DataPaths:  []string{},

@@ -46,8 +46,8 @@ type Conn struct {
 	conn *conntrack.Conn
 	err  error // why conn is nil
 
-	cpuDrops map[uint16]uint32 // as last read
-	drops    uint64
+	cpus   map[uint16]conntrack.Stats // as last read
+	losses Losses
 }
 
 // Open tries one request. If that is refused, every method returns the refusal:
@@ -172,27 +172,46 @@ func kept(flow conntrack.Flow, life time.Duration) conntrack.Flow {
 	return flow
 }
 
-// Drops returns the packets dropped for want of an entry since the namespace was made.
-func (c *Conn) Drops() (total uint64, err error) {
+// Losses is the kernel's counters of these names, since the namespace was made.
+type Losses struct {
+	// Drop is packets: those that a full table refused, and those of InsertFailed.
+	Drop uint64
+	// InsertFailed is packets whose tuple was taken, by a race or for want of a NAT port.
+	InsertFailed uint64
+	// EarlyDrop is entries that a full table evicted.
+	EarlyDrop uint64
+}
+
+// Drops returns [Losses.Drop].
+func (c *Conn) Drops() (uint64, error) {
+	losses, err := c.Losses()
+	return losses.Drop, err
+}
+
+// Losses reads the counters.
+func (c *Conn) Losses() (total Losses, err error) {
 	err = c.request(func(conn *conntrack.Conn) error {
 		cpus, err := conn.Stats()
 		if err != nil {
 			return fmt.Errorf("read conntrack statistics: %w", err)
 		}
-		total = c.addDrops(cpus)
+		total = c.addLosses(cpus)
 		return nil
 	})
 	return total, err
 }
 
-// addDrops returns the total. Each CPU's counter has 32 bits, which a flood wraps in hours.
-func (c *Conn) addDrops(cpus []conntrack.Stats) uint64 {
-	if c.cpuDrops == nil {
-		c.cpuDrops = make(map[uint16]uint32, len(cpus))
+// addLosses returns the totals. Each CPU's counters have 32 bits, which a flood wraps in hours.
+func (c *Conn) addLosses(cpus []conntrack.Stats) Losses {
+	if c.cpus == nil {
+		c.cpus = make(map[uint16]conntrack.Stats, len(cpus))
 	}
 	for _, cpu := range cpus {
-		c.drops += uint64(cpu.Drop - c.cpuDrops[cpu.CPUID])
-		c.cpuDrops[cpu.CPUID] = cpu.Drop
+		last := c.cpus[cpu.CPUID]
+		c.losses.Drop += uint64(cpu.Drop - last.Drop)
+		c.losses.InsertFailed += uint64(cpu.InsertFailed - last.InsertFailed)
+		c.losses.EarlyDrop += uint64(cpu.EarlyDrop - last.EarlyDrop)
+		c.cpus[cpu.CPUID] = cpu
 	}
-	return c.drops
+	return c.losses
 }

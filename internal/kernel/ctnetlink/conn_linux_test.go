@@ -30,8 +30,8 @@ func TestAFailedRequestCostsNoOther(t *testing.T) {
 
 func TestDropsRiseThroughAWrap(t *testing.T) {
 	var c Conn
-	before := c.addDrops([]conntrack.Stats{{CPUID: 0, Drop: 7}, {CPUID: 2, Drop: 1<<32 - 1}})
-	after := c.addDrops([]conntrack.Stats{{CPUID: 0, Drop: 8}, {CPUID: 2, Drop: 4}})
+	before := c.addLosses([]conntrack.Stats{{CPUID: 0, Drop: 7}, {CPUID: 2, Drop: 1<<32 - 1}}).Drop
+	after := c.addLosses([]conntrack.Stats{{CPUID: 0, Drop: 8}, {CPUID: 2, Drop: 4}}).Drop
 	if before != 1<<32+6 || after != before+6 {
 		t.Errorf("%d drops, then %d", before, after)
 	}

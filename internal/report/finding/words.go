@@ -42,7 +42,6 @@ func (f Fact) Words() (message, fix string) {
 	count, to := format.Count(f.Count), f.Destination.String()
 	keepConnections := "the client keep and reuse its connections (ss -tanp dst " + to + " lists them). Until then" +
 		choose(f.Reusing, ", spread them over more addresses or ports of the server.", ": sysctl -w net.ipv4.tcp_tw_reuse=1 net.ipv4.tcp_timestamps=1")
-	growTable := fmt.Sprintf("On the host: sysctl -w net.netfilter.nf_conntrack_max=%d (with kube-proxy, set conntrack.min to that too).", 2*f.Limit)
 	culprit := choose(f.Culprit != Culprit{}, "; the heaviest consumer is "+f.Culprit.String(), "")
 	switch f.Kind {
 	case PortsInUse:
@@ -60,13 +59,8 @@ func (f Fact) Words() (message, fix string) {
 	case ReservedPorts:
 		return "Reserved ports take " + count + " of the " + format.Count(f.Limit) + " in the ephemeral range",
 			"Take the ports that no service needs out of net.ipv4.ip_local_reserved_ports."
-	case EntriesInUse:
-		return f.inUse("conntrack entry", "conntrack entries") + choose(f.Detail != "", "; most are "+f.Detail, ""), growTable
-	case TableDrops:
-		return "The conntrack table is dropping packets, " + count + " so far", growTable
-	case RaceDrops:
-		return "Conntrack is dropping packets, " + count + " so far, though its table has room",
-			"Run conntrack -S. If insert_failed rises too, packets race for one tuple: use --random-fully on SNAT rules, and a DNS cache on the node."
+	case EntriesInUse, TableDrops, RaceDrops:
+		return f.tableWords()
 	case ForeignTable:
 		return "The " + f.Detail + " data path tracks connections in a table of its own, which nolinger does not read and which may be full",
 			"Check that table with " + tableCommands[f.Detail] + "."
