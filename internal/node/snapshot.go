@@ -3,6 +3,8 @@ package node
 import (
 	"net/netip"
 	"time"
+
+	"github.com/nolinger/nolinger/internal/report/finding"
 )
 
 // Verdict grades the node's headroom.
@@ -104,7 +106,7 @@ type NamespaceDestination struct {
 	Pod string `json:"pod,omitempty"`
 }
 
-// Ports is the use of ephemeral TCP ports. Counters start at Open.
+// Ports is the use of ephemeral ports, which are TCP's unless it says so. Counters start at Open.
 type Ports struct {
 	// Range is the first and last port of ip_local_port_range.
 	Range    *[2]uint16 `json:"range"`
@@ -114,6 +116,32 @@ type Ports struct {
 	AllocationFailures *uint64 `json:"allocation_failures"`
 	// Destinations is the 64 fullest at most, fullest first.
 	Destinations []Destination `json:"destinations"`
+	// Bound is the ports that were taken with bind, and so are closed to every
+	// connect, whatever its destination. UDP is the ports that UDP sockets hold.
+	Bound *PortPool `json:"bound,omitempty"`
+	UDP   *PortPool `json:"udp,omitempty"`
+	// Affected is the 8 consumers at most whose connects found no port in the
+	// last 30 s, the latest first. That does not make them the cause.
+	Affected []PortUser `json:"affected,omitempty"`
+}
+
+// PortPool is a use of the ephemeral range that has no one destination.
+type PortPool struct {
+	Used uint64 `json:"used"`
+	// Capacity and Holder are as in [Destination].
+	Capacity uint64    `json:"capacity"`
+	Holder   *PortUser `json:"holder,omitempty"`
+
+	cause finding.Cause
+}
+
+// PortUser is a process with the Count of the ports that it holds, or of its
+// connects that failed. The other fields are as in [Consumer], and empty if not known.
+type PortUser struct {
+	Name   string `json:"name"`
+	Cgroup string `json:"cgroup"`
+	Pod    string `json:"pod"`
+	Count  uint64 `json:"count"`
 }
 
 // Destination is the use of ephemeral ports towards one address. Its counters
@@ -123,6 +151,7 @@ type Destination struct {
 	// Pod is "namespace/name" of the pod at Address, if the caller has filled it in.
 	Pod string `json:"pod,omitempty"`
 	// Used is the ephemeral ports that sockets in any state hold towards Address.
+	// Each source address has the range to itself, and this is the fullest one's.
 	Used uint64 `json:"used"`
 	// Reusable is the part of Used that tcp_tw_reuse would give to a connect.
 	Reusable uint64 `json:"reusable"`
@@ -132,6 +161,15 @@ type Destination struct {
 	AllocationFailures  *uint64  `json:"allocation_failures"`
 	NewEntries          *uint64  `json:"new_conntrack_entries"`
 	SecondsToExhaustion *float64 `json:"seconds_to_exhaustion"`
+	// RecentFailures is the part of AllocationFailures from the last 30 s.
+	RecentFailures uint64 `json:"recent_allocation_failures,omitempty"`
+	// Holder holds more of Used than any other can, and a quarter at least. It is
+	// nil if that is not known, and may be while Address is far from full.
+	Holder *PortUser `json:"holder,omitempty"`
+
+	source         netip.Addr
+	cause          finding.Cause
+	boundElsewhere uint64 // the bound ports that are not part of Used
 }
 
 // Table is the use of the conntrack table.
