@@ -19,6 +19,8 @@ type (
 type (
 	Ports                = node.Ports
 	Destination          = node.Destination
+	PortPool             = node.PortPool
+	PortUser             = node.PortUser
 	Table                = node.Table
 	Holder               = node.Holder
 	Own                  = node.Own
