@@ -1,0 +1,107 @@
+package acceptance
+
+import (
+	"flag"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+)
+
+// Whatever has changed on the path, within one period or 10 s, whichever is
+// longer, nolinger says what a client on a fresh port would get.
+
+var stirFor = flag.Duration("stir", 0, "how long to go on changing paths at random; there is at least one round")
+
+func TestVerdictsFollowAChangedPath(t *testing.T) {
+	t.Parallel()
+	// A SYN revives an entry whose last packet was the server's reset. Where the
+	// prober's resets are lost, that does not depend on who closes first.
+	reset := func(node, gateway hop) pathState { return pathState{node: node, gateway: gateway, closes: withReset} }
+	stories := map[string][2]pathState{
+		"DNAT to a dead backend":              {reset(hop{nat: serving}, hop{}), reset(hop{nat: resetting}, hop{})},
+		"DNAT to a dead backend, resets lost": {reset(hop{nat: serving, loses: lostResets}, hop{}), reset(hop{nat: resetting, loses: lostResets}, hop{})},
+		"a new drop rule":                     {reset(hop{}, hop{}), reset(hop{firewall: byDrop}, hop{})},
+		"a gateway's NAT to a dead backend":   {reset(hop{}, hop{nat: serving, loses: lostResets}), reset(hop{}, hop{nat: resetting, loses: lostResets})},
+		"a gateway's new drop rule":           {reset(hop{}, hop{}), reset(hop{}, hop{firewall: byDrop})},
+		"a repaired gateway":                  {{gateway: hop{nat: rejecting}}, {gateway: hop{nat: serving}}},
+	}
+	var paths []*probedPath
+	for story := range stories {
+		for _, w := range slices.Concat(lastingWays(), waysOf(byCheck, "http"), waysOf(byPlainCheck, "http")) {
+			paths = append(paths, &probedPath{way: w, story: story})
+		}
+	}
+	lab := newPathLab(t, paths, func(p *probedPath) pathState { return stories[p.story][0] })
+	if lab == nil {
+		return
+	}
+	lab.expectFreshVerdicts(t, 0)
+	changed := map[*probedPath]pathState{}
+	for _, p := range paths {
+		changed[p] = stories[p.story][1]
+	}
+	lab.change(t, changed)
+	lab.expectFreshVerdicts(t, pathBound)
+	lab.expectShieldTookPart(t)
+}
+
+func TestVerdictsFollowRandomChanges(t *testing.T) {
+	t.Parallel()
+	const pathsPerWay, stepsPerRound = 6, 4
+	t.Logf("seed %d", *longSeed)
+	random := rand.New(rand.NewPCG(*longSeed, 0))
+	var paths []*probedPath
+	for _, w := range slices.Repeat(lastingWays(), pathsPerWay) {
+		paths = append(paths, &probedPath{way: w, story: "at random"})
+	}
+	lab := newPathLab(t, paths, func(p *probedPath) pathState { return p.stirred(random) })
+	if lab == nil {
+		return
+	}
+	for began := time.Now(); !t.Failed(); {
+		for range stepsPerRound {
+			time.Sleep(time.Duration(500+random.IntN(2000)) * time.Millisecond)
+			changed := map[*probedPath]pathState{}
+			for _, p := range paths {
+				if random.IntN(2) == 0 {
+					changed[p] = p.stirred(random)
+				}
+			}
+			lab.change(t, changed)
+		}
+		if lab.expectFreshVerdicts(t, pathBound); time.Since(began) >= *stirFor {
+			break
+		}
+	}
+	lab.expectShieldTookPart(t)
+}
+
+func oneOf[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
+// stirred is the path's next state. Half of them are open, so that outages and repairs are equally common.
+func (p *probedPath) stirred(random *rand.Rand) pathState {
+	var s pathState
+	for _, h := range []*hop{&s.node, &s.gateway} {
+		h.nat = oneOf(random, noNAT, noNAT, serving, servingToo)
+		h.loses = oneOf(random, "", "", "", "", "", "", "", lostResets, lostResets, lostResets, lostFINs, lostAny)
+	}
+	s.closes = oneOf(random, "", withReset, withReset, belatedly)
+	if random.IntN(2) == 0 {
+		// Habits that outlast a change are what keeps an old entry alive.
+		s.node.loses, s.gateway.loses, s.closes = p.state.node.loses, p.state.gateway.loses, p.state.closes
+	}
+	switch h := oneOf(random, &s.node, &s.gateway); random.IntN(12) {
+	case 0, 1:
+		h.nat = oneOf(random, resetting, dropping, rejecting)
+	case 2, 3:
+		h.firewall = oneOf(random, byDrop, byReset, byICMP)
+	case 4:
+		if route := oneOf(random, "unreachable", "prohibit", "blackhole"); p.asker != byRelay {
+			h.route = route
+		}
+	case 5:
+		s.down = true
+	}
+	return s
+}
