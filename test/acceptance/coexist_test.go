@@ -129,27 +129,28 @@ func TestKillLeavesNothing(t *testing.T) {
 	}
 }
 
-// serveInsideBlock listens on the ports that a daemon would take first, and returns a check that they still answer.
+// serveInsideBlock listens on every other port of the default block, and returns a check that they still answer.
 func serveInsideBlock(t *testing.T, lab *testlab.Pair) (expectServed func()) {
-	const first, ports = 61000, 3
+	const first, last = 61000, 62999
+	hosts := []string{"", "0.0.0.0", testlab.ProberIPv4}
 	server := &http.Server{Handler: http.HandlerFunc(healthy)}
 	t.Cleanup(func() { server.Close() })
-	for i, host := range [ports]string{"", "0.0.0.0", testlab.ProberIPv4} {
-		listener := lab.Prober.Listen(t, net.JoinHostPort(host, strconv.Itoa(first+i)))
+	for port := first; port < last; port += 2 {
+		listener := lab.Prober.Listen(t, net.JoinHostPort(hosts[port%len(hosts)], strconv.Itoa(port)))
 		go func() { _ = server.Serve(listener) }()
 	}
-	borrowed := lab.Prober.Count(t, "output", fmt.Sprintf("tcp sport %d-%d %s", first, first+ports-1, synsToPort80))
-	beside := lab.Prober.Count(t, "output", fmt.Sprintf("tcp sport %d-%d %s", first+ports, first+99, synsToPort80))
+	borrowed := lab.Prober.Count(t, "output", fmt.Sprintf("tcp sport %d-%d tcp sport & 1 == 0 %s", first, last, synsToPort80))
+	beside := lab.Prober.Count(t, "output", fmt.Sprintf("tcp sport %d-%d tcp sport & 1 == 1 %s", first, last, synsToPort80))
 	client := &http.Client{Timeout: testlab.Patience, Transport: &http.Transport{DialContext: dialFrom(lab.Target), DisableKeepAlives: true}}
 	return func() {
 		t.Helper()
-		for i := range 10 * ports {
-			response, err := client.Get("http://" + net.JoinHostPort(testlab.ProberIPv4, strconv.Itoa(first+i%ports)))
+		for port := first; port < last; port += 2 {
+			response, err := client.Get("http://" + net.JoinHostPort(testlab.ProberIPv4, strconv.Itoa(port)))
 			must(t, err)
 			response.Body.Close()
 		}
 		if taken, others := borrowed.Packets(t), beside.Packets(t); taken > 0 || others == 0 {
-			t.Errorf("%d probes came from the service's ports and %d from the next, want none and some", taken, others)
+			t.Errorf("%d probes came from the service's ports and %d from those between, want none and some", taken, others)
 		}
 	}
 }

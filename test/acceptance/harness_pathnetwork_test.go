@@ -45,6 +45,7 @@ const (
 const (
 	lostResets = "tcp flags & rst == rst"
 	lostFINs   = "tcp flags & fin == fin"
+	lostCloses = "tcp flags & (fin | rst) != 0"
 	lostAny    = "numgen random mod 3 == 0"
 )
 

@@ -95,8 +95,12 @@ func serveScheme(t testing.TB, scheme string, listener net.Listener, certificate
 		server := grpc.NewServer()
 		grpc_health_v1.RegisterHealthServer(server, hangingHealth{})
 		go func() { _ = server.Serve(listener) }()
-		t.Cleanup(server.Stop)
-		return server.Stop
+		stop = func() {
+			listener.Close()
+			go server.Stop() // It waits for handshakes, which a lost FIN keeps open for two minutes.
+		}
+		t.Cleanup(stop)
+		return stop
 	}
 	if scheme == "https" {
 		listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{certificate}})

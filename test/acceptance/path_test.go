@@ -16,13 +16,13 @@ var stirFor = flag.Duration("stir", 0, "how long to go on changing paths at rand
 func TestVerdictsFollowAChangedPath(t *testing.T) {
 	t.Parallel()
 	// A SYN revives an entry whose last packet was the server's reset. Where the
-	// prober's resets are lost, that does not depend on who closes first.
+	// prober's closes are lost, that does not depend on who closes first.
 	reset := func(node, gateway hop) pathState { return pathState{node: node, gateway: gateway, closes: withReset} }
 	stories := map[string][2]pathState{
 		"DNAT to a dead backend":              {reset(hop{nat: serving}, hop{}), reset(hop{nat: resetting}, hop{})},
-		"DNAT to a dead backend, resets lost": {reset(hop{nat: serving, loses: lostResets}, hop{}), reset(hop{nat: resetting, loses: lostResets}, hop{})},
+		"DNAT to a dead backend, closes lost": {reset(hop{nat: serving, loses: lostCloses}, hop{}), reset(hop{nat: resetting, loses: lostCloses}, hop{})},
 		"a new drop rule":                     {reset(hop{}, hop{}), reset(hop{firewall: byDrop}, hop{})},
-		"a gateway's NAT to a dead backend":   {reset(hop{}, hop{nat: serving, loses: lostResets}), reset(hop{}, hop{nat: resetting, loses: lostResets})},
+		"a gateway's NAT to a dead backend":   {reset(hop{}, hop{nat: serving, loses: lostCloses}), reset(hop{}, hop{nat: resetting, loses: lostCloses})},
 		"a gateway's new drop rule":           {reset(hop{}, hop{}), reset(hop{}, hop{firewall: byDrop})},
 		"a repaired gateway":                  {{gateway: hop{nat: rejecting}}, {gateway: hop{nat: serving}}},
 	}
@@ -84,7 +84,7 @@ func (p *probedPath) stirred(random *rand.Rand) pathState {
 	var s pathState
 	for _, h := range []*hop{&s.node, &s.gateway} {
 		h.nat = oneOf(random, noNAT, noNAT, serving, servingToo)
-		h.loses = oneOf(random, "", "", "", "", "", "", "", lostResets, lostResets, lostResets, lostFINs, lostAny)
+		h.loses = oneOf(random, "", "", "", "", "", "", "", lostResets, lostResets, lostCloses, lostFINs, lostAny)
 	}
 	s.closes = oneOf(random, "", withReset, withReset, belatedly)
 	if random.IntN(2) == 0 {
