@@ -23,7 +23,7 @@ func TestAPortRestsForAsLongAsItsTargetMayHoldState(t *testing.T) {
 		"refused":                       {bpfRecord{Sent: 1, Error: uint32(unix.ECONNREFUSED)}, restClean},
 		"unanswered":                    {bpfRecord{Sent: 1}, restExpiring},
 		"the target closed first":       {ended(unix.BPF_TCP_LAST_ACK, 0), restClean},
-		"the target reset":              {ended(unix.BPF_TCP_ESTABLISHED, unix.ECONNRESET), restClean},
+		"the target reset":              {ended(unix.BPF_TCP_ESTABLISHED, unix.ECONNRESET), restReset},
 		"data came after our FIN":       {ended(unix.BPF_TCP_FIN_WAIT2, unix.ECONNRESET), restUnacknowledged},
 		"our FIN never arrived":         {ended(unix.BPF_TCP_FIN_WAIT1, unix.ETIMEDOUT), restOpen},
 		"we reset a target that closed": {ended(unix.BPF_TCP_CLOSE_WAIT, 0), restExpiring},

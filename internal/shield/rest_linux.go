@@ -14,6 +14,8 @@ const (
 	restClean = 100 * time.Millisecond
 	// restUnacknowledged is for a target that sent after our FIN. It sends again, and gets another reset.
 	restUnacknowledged = 10 * time.Second
+	// restReset outlasts a gateway's entry, which a SYN would revive with its old NAT and firewall decision.
+	restReset = 12 * time.Second
 	// restExpiring is for a target in FIN_WAIT2 or SYN_RECV, which ends within about a minute.
 	restExpiring = 70 * time.Second
 	// restOpen is for a target that stays open until its application closes.
@@ -30,7 +32,9 @@ func restAfter(record *bpfRecord) time.Duration {
 	case record.sentFINFirst() && record.Error != uint32(unix.ETIMEDOUT):
 		// Data after our FIN shows as a reset too, though it is we who send one.
 		return restUnacknowledged
-	case record.wasReset(), record.LastState == unix.BPF_TCP_LAST_ACK && record.Error == 0:
+	case record.wasReset():
+		return restReset
+	case record.LastState == unix.BPF_TCP_LAST_ACK && record.Error == 0:
 		return restClean
 	case record.LastState == unix.BPF_TCP_CLOSE_WAIT:
 		return restExpiring
