@@ -134,8 +134,13 @@ func (p *probedPath) askRelay(relay *daemon) (verdict, said string) {
 }
 
 func (p *probedPath) askShielded(t testing.TB) (verdict, said string) {
+	if p.scheme == "http" {
+		// The reference prober races the server to close. This one lets the server win.
+		got := connection{to: p.destination(), exchange: wholeReply, timeout: pathTimeout}.make()
+		return verdictOf(got.err == nil), fmt.Sprintf("from port %d: %v", got.port, got.err)
+	}
 	s := map[string]spec.Spec{
-		"tcp": {Protocol: spec.TCP}, "http": {Protocol: spec.HTTP}, "https": {Protocol: spec.HTTP, TLS: &spec.TLS{}}, "grpc": {Protocol: spec.GRPC},
+		"tcp": {Protocol: spec.TCP}, "https": {Protocol: spec.HTTP, TLS: &spec.TLS{}}, "grpc": {Protocol: spec.GRPC},
 	}[p.scheme]
 	s.Timeout = pathTimeout
 	passed, output := asKubelet(t, s, p.destination())

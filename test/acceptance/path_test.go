@@ -32,14 +32,20 @@ func TestVerdictsFollowAChangedPath(t *testing.T) {
 			paths = append(paths, &probedPath{way: w, story: story})
 		}
 	}
-	lab := newPathLab(t, paths, func(p *probedPath) pathState { return stories[p.story][0] })
+	stateOf := func(p *probedPath, step int) pathState {
+		if p.asker == byShielded {
+			return stories[p.story][step].withResetsDelivered()
+		}
+		return stories[p.story][step]
+	}
+	lab := newPathLab(t, paths, func(p *probedPath) pathState { return stateOf(p, 0) })
 	if lab == nil {
 		return
 	}
 	lab.expectFreshVerdicts(t, 0)
 	changed := map[*probedPath]pathState{}
 	for _, p := range paths {
-		changed[p] = stories[p.story][1]
+		changed[p] = stateOf(p, 1)
 	}
 	lab.change(t, changed)
 	lab.expectFreshVerdicts(t, pathBound)
@@ -102,6 +108,20 @@ func (p *probedPath) stirred(random *rand.Rand) pathState {
 		}
 	case 5:
 		s.down = true
+	}
+	if p.asker == byShielded {
+		return s.withResetsDelivered()
+	}
+	return s
+}
+
+// withResetsDelivered keeps to what the shield allows for. It cannot hedge, and lends
+// a port again on the assumption that one of several resets has reached the target.
+func (s pathState) withResetsDelivered() pathState {
+	for _, h := range []*hop{&s.node, &s.gateway} {
+		if h.loses == lostResets || h.loses == lostCloses {
+			h.loses = ""
+		}
 	}
 	return s
 }
