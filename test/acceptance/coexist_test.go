@@ -139,8 +139,8 @@ func serveInsideBlock(t *testing.T, lab *testlab.Pair) (expectServed func()) {
 		listener := lab.Prober.Listen(t, net.JoinHostPort(hosts[port%len(hosts)], strconv.Itoa(port)))
 		go func() { _ = server.Serve(listener) }()
 	}
-	// A listener for IPv4 alone leaves its port free for IPv6.
-	borrowed := lab.Prober.Count(t, "output", fmt.Sprintf("meta nfproto ipv4 tcp sport %d-%d tcp sport & 1 == 0 %s", first, last, synsToPort80))
+	// A raw SYN, which offers no SACK, binds nothing and so takes nothing from a listener.
+	borrowed := lab.Prober.Count(t, "output", fmt.Sprintf("tcp option sack-perm exists tcp sport %d-%d tcp sport & 1 == 0 %s", first, last, synsToPort80))
 	beside := lab.Prober.Count(t, "output", fmt.Sprintf("tcp sport %d-%d tcp sport & 1 == 1 %s", first, last, synsToPort80))
 	client := &http.Client{Timeout: testlab.Patience, Transport: &http.Transport{DialContext: dialFrom(lab.Target), DisableKeepAlives: true}}
 	return func() {
