@@ -1,6 +1,8 @@
 package ports
 
 import (
+	"flag"
+	"maps"
 	"net/netip"
 	"slices"
 	"testing"
@@ -13,6 +15,11 @@ var (
 	epoch     = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 	somewhere = netip.MustParseAddrPort("198.18.0.2:80")
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // the command line, parsed later, may choose another
+	m.Run()
+}
 
 // newTable begins at the block's low end, and keeps each destination on its ports.
 func newTable(block Range, rest time.Duration, now time.Time) *Table {
@@ -145,6 +152,7 @@ func TestAChangeOnThePathIsMetWithinAPeriodOrTenSeconds(t *testing.T) {
 		// entries is this node's table. A gateway's keeps a decision for as long as its port is used.
 		entries, decided, used := map[uint16]bool{}, map[uint16]time.Time{}, map[uint16]time.Time{}
 		for range 300 {
+			maps.DeleteFunc(entries, func(port uint16, _ bool) bool { return now.Sub(used[port]) > entryLifetime })
 			var leases []Lease
 			for range overlapping {
 				lease, _ := table.Take(somewhere, false, now)

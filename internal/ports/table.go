@@ -1,6 +1,7 @@
 package ports
 
 import (
+	"maps"
 	"net/netip"
 	"sync"
 	"time"
@@ -89,11 +90,9 @@ func (t *Table) Take(destination netip.AddrPort, hedge bool, at time.Time) (Leas
 func (t *Table) ringFor(destination netip.AddrPort, now time.Duration) *ring {
 	if now-t.sweptAt > entryLifetime {
 		t.sweptAt = now
-		for address, r := range t.rings {
-			if r.leased == 0 && now-r.releasedAt > entryLifetime+t.rest {
-				delete(t.rings, address)
-			}
-		}
+		unused := func(r *ring) bool { return r.leased == 0 && now-r.releasedAt > entryLifetime+t.rest }
+		maps.DeleteFunc(t.rings, func(_ netip.AddrPort, r *ring) bool { return unused(r) })
+		maps.DeleteFunc(t.past, func(key ringPort, _ slot) bool { return unused(key.ring) })
 	}
 	r := t.rings[destination]
 	if r == nil {

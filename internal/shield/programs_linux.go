@@ -51,11 +51,11 @@ func loadPrograms(block ports.Range) (_ *programs, err error) {
 	}
 	count := int(p.Rings.MaxEntries())
 	if p.memory, err = unix.Mmap(p.Rings.FD(), 0, count*int(p.Rings.ValueSize()), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err != nil {
-		return nil, errors.Join(os.NewSyscallError("mmap", err), p.bpfObjects.Close())
+		return nil, errors.Join(os.NewSyscallError("mmap", err), p.Close())
 	}
 	p.rings = unsafe.Slice((*bpfRing)(unsafe.Pointer(&p.memory[0])), count)
 	if p.records, err = ringbuf.NewReader(p.Records); err != nil {
-		return nil, errors.Join(err, unix.Munmap(p.memory), p.bpfObjects.Close())
+		return nil, errors.Join(err, unix.Munmap(p.memory), p.Close())
 	}
 	if p.arrivals, err = pollable(p.Records); err != nil {
 		return nil, errors.Join(err, p.records.Close(), unix.Munmap(p.memory), p.bpfObjects.Close())
