@@ -26,6 +26,7 @@ func (m *Monitor) Refresh() Snapshot { return m.sampler.Refresh() }
 // Snapshot reads the counters now. It repeats the socket census and the table
 // dump if they are over a second old and no other call is at it, but gives the
 // census at most 1% of a core, and the dump and the other namespaces 0.5% each.
+// A crowded table that has settled at a new size may take 0.5% more.
 func (m *Monitor) Snapshot() Snapshot { return m.sampler.Snapshot() }
 
 // Run keeps watch until ctx ends or the monitor is closed, and logs each change

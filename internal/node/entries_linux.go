@@ -4,16 +4,21 @@ import (
 	"math"
 	"net"
 	"net/netip"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/nolinger/nolinger/internal/kernel/ctnetlink"
+	"github.com/nolinger/nolinger/internal/report/finding"
 )
 
 // tableDump is one pass over the conntrack table.
 type tableDump struct {
-	live   uint64
-	states map[string]uint64
+	taken     time.Time
+	holders   []Holder
+	noNATPort *finding.Fact
+	live      uint64
+	states    map[string]uint64
 	// growing is the state that gained most since the dump before, less our own.
 	growing *stateEntries
 	counts  [len(stateNames)]uint64
@@ -42,13 +47,17 @@ func dumpTable(ownPorts [2]uint16, previous *tableDump) (*tableDump, error) {
 	if err != nil {
 		return nil, err
 	}
-	table, byState := &tableDump{states: map[string]uint64{}}, new([len(stateNames)]stateEntries)
+	table, byState := &tableDump{taken: time.Now(), states: map[string]uint64{}}, new([len(stateNames)]stateEntries)
 	var all [len(stateNames)]uint64
+	holders, nat := newHolderCount(), newNATCount()
+	isLocal := func(address netip.Addr) bool { return address.IsLoopback() || local[address] }
 	err = ctnetlink.Dump(func(entry ctnetlink.Entry) {
+		holders.add(entry)
+		nat.add(entry)
 		state, source := stateOf(entry), entry.Source
 		all[state]++
 		// A client elsewhere may use the same port numbers.
-		if entry.Protocol == unix.IPPROTO_TCP && source.Port() != 0 && within(ownPorts, source.Port()) && (source.Addr().IsLoopback() || local[source.Addr()]) {
+		if entry.Protocol == unix.IPPROTO_TCP && source.Port() != 0 && within(ownPorts, source.Port()) && isLocal(source.Addr()) {
 			table.own++
 			table.ports.add(source.Port())
 			return
@@ -59,6 +68,7 @@ func dumpTable(ownPorts [2]uint16, previous *tableDump) (*tableDump, error) {
 	if err != nil {
 		return nil, err
 	}
+	table.holders, table.noNATPort = holders.fullest(isLocal), nat.exhausted(isLocal)
 	most := int64(math.MinInt64)
 	for state, count := range all {
 		table.live += count

@@ -17,10 +17,10 @@ const (
 
 // findingInputs is what findings need beyond the snapshot.
 type findingInputs struct {
-	capacity                 uint64
-	reusing                  bool // tcp_tw_reuse is 1, with timestamps
-	failed, refused, dropped bool // lately; see Sample
-	noDescriptor             bool
+	capacity     uint64
+	reusing      bool // tcp_tw_reuse is 1, with timestamps
+	failed       bool // lately; see Sample
+	noDescriptor bool
 }
 
 type gradedFact struct {
@@ -34,7 +34,7 @@ func (v Verdict) gravity() int { return slices.Index([]Verdict{Info, Warning, Cr
 func (s *Snapshot) judge(in findingInputs) (nearLimit bool) {
 	s.findFullDestinations(in)
 	s.findFailures(in)
-	s.findFullTable(in)
+	s.findFullTable()
 	nearLimit = len(s.facts) > 0
 	s.findNarrowRange(in)
 	for _, name := range s.DataPaths {
@@ -100,7 +100,7 @@ func Fullest(s *Snapshot, level Level, held bool) (fact finding.Fact, reached bo
 	var used, limit uint64 = 0, 1
 	if table := s.Conntrack; table.Entries != nil && orZero(table.Max) > 0 {
 		used, limit = *table.Entries, *table.Max
-		fact = finding.Fact{Kind: finding.EntriesInUse, Count: used, Limit: limit}
+		fact = s.entriesInUse()
 	}
 	for _, d := range s.Ports.Destinations {
 		if share(d.Used-d.Reusable, d.Capacity) > share(used, limit) {

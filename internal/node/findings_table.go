@@ -2,29 +2,78 @@ package node
 
 import (
 	"net/netip"
+	"time"
 
 	"github.com/nolinger/nolinger/internal/report/finding"
 )
 
-func (s *Snapshot) findFullTable(in findingInputs) {
-	table, limit := s.Conntrack, orZero(s.Conntrack.Max)
-	if in.refused {
-		s.add(Critical, finding.Fact{Kind: finding.TableDrops, Count: orZero(table.Drops), Limit: limit})
-	} else if in.dropped {
-		s.add(Warning, finding.Fact{Kind: finding.RaceDrops, Count: orZero(table.Drops)})
+// tableInputs is what findings about the table need beyond its figures.
+type tableInputs struct {
+	losses
+	noNATPort *finding.Fact
+}
+
+func (s *Snapshot) findFullTable() {
+	table, in := s.Conntrack, s.table
+	lost := func(severity Verdict, fact finding.Fact, kind finding.Kind, loss spell) {
+		fact.Kind, fact.Count, fact.Since = kind, loss.count, loss.since
+		s.add(severity, fact)
 	}
-	if table.Entries == nil || limit == 0 {
+	inUse := s.entriesInUse()
+	switch {
+	case recent(in.refused.at):
+		lost(Critical, inUse, finding.TableDrops, in.refused)
+	case recent(in.evicted.at):
+		lost(Critical, inUse, finding.TableEvicts, in.evicted)
+	case recent(in.strayed.at):
+		lost(Info, finding.Fact{}, finding.StrayDrops, in.strayed)
+	}
+	switch {
+	case recent(in.clashed.at) && in.noNATPort != nil:
+		lost(Critical, *in.noNATPort, finding.NoNATPort, in.clashed)
+	case recent(in.clashed.at):
+		lost(Info, finding.Fact{}, finding.RaceDrops, in.clashed)
+	}
+	if table.Entries == nil || inUse.Limit == 0 {
 		return
 	}
-	fact := finding.Fact{Kind: finding.EntriesInUse, Count: *table.Entries, Limit: limit, SecondsLeft: clone(table.SecondsToExhaustion)}
+	inUse.SecondsLeft = clone(table.SecondsToExhaustion)
+	if severity := grade(inUse.Count, inUse.Limit, inUse.SecondsLeft); severity != OK {
+		s.add(severity, inUse)
+	}
+}
+
+func (s *Snapshot) entriesInUse() finding.Fact {
+	table := s.Conntrack
+	fact := finding.Fact{Kind: finding.EntriesInUse, Count: orZero(table.Entries), Limit: orZero(table.Max), Holder: TableHolder(s)}
 	for state, count := range table.States {
 		if count > fact.Count/2 {
 			fact.Detail = state
 		}
 	}
-	if severity := grade(fact.Count, limit, fact.SecondsLeft); severity != OK {
-		s.add(severity, fact)
+	return fact
+}
+
+// TableHolder is who fills the table, or zero if that is not known. The first holder
+// must have a quarter of the entries, or a tenth and twice as many as the next.
+func TableHolder(s *Snapshot) finding.Holder {
+	table := s.Conntrack
+	if len(table.Holders) == 0 {
+		return finding.Holder{}
 	}
+	first, all := table.Holders[0], orZero(table.Entries)
+	standsOut := len(table.Holders) == 1 || first.Entries >= 2*table.Holders[1].Entries
+	if 4*first.Entries < all && (10*first.Entries < all || !standsOut) {
+		return finding.Holder{}
+	}
+	holder := finding.Holder{Source: first.Source, Local: first.Local, Pod: first.Pod, Protocol: first.Protocol, State: first.State, Entries: first.Entries}
+	if first.DestinationEntries > first.Entries/2 {
+		holder.Destination = first.Destination
+	}
+	if time.Since(table.HoldersAt) > 10*time.Second {
+		holder.At = table.HoldersAt
+	}
+	return holder
 }
 
 // NameHolders sets the pod of each holder, and so the name that the findings give.
@@ -33,6 +82,11 @@ func NameHolders(s *Snapshot, podAt func(netip.Addr) string) {
 	for i, holder := range s.Conntrack.Holders {
 		if !holder.Local {
 			s.Conntrack.Holders[i].Pod = podAt(holder.Source)
+		}
+	}
+	for i := range s.facts {
+		if holder := &s.facts[i].Holder; holder.Source.IsValid() && !holder.Local {
+			holder.Pod = podAt(holder.Source)
 		}
 	}
 	s.show()

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nolinger/nolinger/internal/report/finding"
 )
@@ -17,7 +18,7 @@ func TestFindingsGroupThousandsAndAgreeInNumber(t *testing.T) {
 		},
 		12000: {
 			"12,000 of 12,000 ports towards 192.0.2.1:8080 are in use", "12,000 of 12,000 conntrack entries are in use",
-			"want of a port, 12,000 so far", "dropping packets, 12,000 so far", "nf_conntrack_max=24000 ",
+			"want of a port, 12,000 so far", "dropping packets, 12,000 since", "nf_conntrack_max=24000 ",
 			"40000-51999 is narrow: 201 connects a second", "take 12,000 of the 12,000 in",
 			"namespace 4026532298, 12,000 connects to", "of 12,000 quiet destinations or consumers",
 		},
@@ -31,7 +32,8 @@ func TestFindingsGroupThousandsAndAgreeInNumber(t *testing.T) {
 			Namespaces: []Namespace{{ID: 4026532298, Destinations: []NamespaceDestination{{Address: address, AllocationFailures: n}}}},
 			Overflow:   Overflow{Destinations: &n},
 		}
-		s.judge(findingInputs{failed: true, refused: true})
+		s.table.refused = spell{at: time.Now(), count: n}
+		s.judge(findingInputs{failed: true})
 		var text strings.Builder
 		for _, finding := range s.Findings {
 			text.WriteString(finding.Message + " " + finding.Fix + "\n")

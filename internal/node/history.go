@@ -24,7 +24,8 @@ type Sample struct {
 	NearlyFull bool
 
 	nearlyFullAt time.Time
-	refusedAt    time.Time // when a table that was at least half full last dropped
+	losses       losses
+	drain        drain
 	entries      trend
 }
 
@@ -34,26 +35,21 @@ type Rise struct {
 	last *uint64
 }
 
-func (r *Rise) take(now time.Time, value *uint64) (rose bool) {
-	if rose = r.last != nil && orZero(value) > *r.last; rose {
+func (r *Rise) take(now time.Time, value *uint64) {
+	if gain(r.last, value) > 0 {
 		r.At = now
 	}
 	if value != nil {
 		r.last = clone(value)
 	}
-	return rose
 }
 
 func (s *Sample) take(now time.Time, counters Counters) {
 	entries, limit := orZero(counters.Entries), orZero(counters.Max)
 	s.Failed.take(now, counters.AllocationFailures)
-	s.Clashed.take(now, counters.InsertFailed)
-	s.Evicted.take(now, counters.EarlyDrops)
-	dropped := s.Dropped.take(now, counters.Drops)
-	if dropped && limit > 0 && HalfFull.Reached(max(orZero(s.Entries), entries), limit) {
-		s.refusedAt = now
-	}
+	wasNearlyFull := s.NearlyFull
 	if counters.Entries != nil {
+		s.drain.take(now, entries)
 		s.entries = s.entries.with(now, float64(entries))
 		if counters.Max != nil {
 			s.NearlyFull = limit > 0 && NearlyFull.Holds(entries, limit, s.NearlyFull)
@@ -62,13 +58,17 @@ func (s *Sample) take(now time.Time, counters Counters) {
 	if s.NearlyFull {
 		s.nearlyFullAt = now
 	}
+	s.losses.take(s, now, counters, wasNearlyFull || s.NearlyFull)
+	s.Dropped.take(now, counters.Drops)
+	s.Clashed.take(now, counters.InsertFailed)
+	s.Evicted.take(now, counters.EarlyDrops)
 	s.At, s.Counters = now, counters
 }
 
 // MayRefuse reports that the table may have no room for a new entry.
 func (s *Sample) MayRefuse() bool {
 	const lately = 2 * time.Second
-	return s.NearlyFull && (MayRefuse(orZero(s.Entries), 0, orZero(s.Max)) || s.At.Sub(s.refusedAt) < lately)
+	return s.NearlyFull && (MayRefuse(orZero(s.Entries), 0, orZero(s.Max)) || s.At.Sub(s.losses.refused.at) < lately)
 }
 
 // filling reports whether the table would soon be full if nothing expired.

@@ -31,6 +31,7 @@ func (s *Sampler) read(want freshness, asked bool) Snapshot {
 			v.fillConsumers(&snapshot)
 		}
 		v.fillTable(&snapshot.Conntrack, sample)
+		snapshot.table = v.tableInputs(sample)
 		v.fillTotals(&snapshot)
 		v.fillPorts(&snapshot.Ports, needsCulprits)
 		v.fillOwn(&snapshot.Own)
@@ -40,7 +41,7 @@ func (s *Sampler) read(want freshness, asked bool) Snapshot {
 }
 
 func (v *survey) findingInputs(sample *Sample) findingInputs {
-	in := findingInputs{failed: recent(sample.Failed.At), refused: recent(sample.refusedAt), dropped: recent(sample.Dropped.At)}
+	in := findingInputs{failed: recent(sample.Failed.At)}
 	in.noDescriptor = errors.Is(v.censusErr, syscall.EMFILE) || errors.Is(v.censusErr, syscall.ENFILE)
 	if v.census != nil {
 		in.capacity, in.reusing = v.census.capacity, v.census.rules.reuse.covers(netip.Addr{})
@@ -59,11 +60,22 @@ func (v *survey) fillTable(table *Table, sample *Sample) {
 		return
 	}
 	table.States = maps.Clone(v.entries.states)
+	if !sample.drain.voids(v.entries.taken, v.entries.live) {
+		table.Holders, table.HoldersAt = append(table.Holders, v.entries.holders...), v.entries.taken.UTC().Truncate(time.Second)
+	}
 	if limit := orZero(table.Max); limit > 0 {
 		// A dump from before a flush must not go on saying that the table is full.
 		live := min(v.entries.live, orZero(table.Entries))
-		table.SecondsToExhaustion = forecastTable(v.entries.growing, live, time.Since(v.entriesThrottle.taken), sample.entries, limit)
+		table.SecondsToExhaustion = forecastTable(v.entries.growing, live, time.Since(v.entries.taken), sample.entries, limit)
 	}
+}
+
+func (v *survey) tableInputs(sample *Sample) tableInputs {
+	in := tableInputs{losses: sample.losses}
+	if v.entries != nil && in.clashed.since.Sub(v.entries.taken) < troubleMemory {
+		in.noNATPort = v.entries.noNATPort
+	}
+	return in
 }
 
 func (v *survey) fillTotals(snapshot *Snapshot) {

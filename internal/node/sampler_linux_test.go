@@ -254,7 +254,7 @@ func TestATableWithNoLimitIsNeverFull(t *testing.T) {
 		for second := range uint64(3) {
 			p.take(epoch.Add(time.Duration(second)*time.Second), Counters{Entries: new(900 + second), Max: &limit, Drops: &second})
 		}
-		if refused := !p.refusedAt.IsZero(); refused != want || p.filling() != want {
+		if refused := !p.losses.refused.at.IsZero(); refused != want || p.filling() != want {
 			t.Errorf("nf_conntrack_max=%d: refusing %t, filling %t", limit, refused, p.filling())
 		}
 	}

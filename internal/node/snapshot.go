@@ -46,6 +46,7 @@ type Snapshot struct {
 	KubeletProbes *KubeletProbes    `json:"kubelet_probes,omitempty"`
 	PodNames      map[string]string `json:"-"`
 
+	table tableInputs
 	facts []gradedFact // what Findings words
 }
 
@@ -205,6 +206,8 @@ type Holder struct {
 	Pod string `json:"pod"`
 	// Protocol is "tcp", "udp", "icmp" (of either family), "sctp" or a number.
 	Protocol string `json:"protocol"`
+	// State is that of most TCP entries: "unanswered", "open", "closing", or empty.
+	State string `json:"state,omitempty"`
 	// Destination is where most of the entries go, DestinationEntries of them. It has no
 	// port if the protocol has none, and is empty if they are spread too thinly to tell.
 	Destination        string `json:"destination"`

@@ -21,7 +21,7 @@ type survey struct {
 	canDump         bool
 	entries         *tableDump
 
-	censusThrottle, sweepThrottle, othersThrottle, entriesThrottle throttle
+	censusThrottle, sweepThrottle, othersThrottle, entriesThrottle, settledThrottle throttle
 }
 
 // resurvey repeats the readings that are due, and publishes them. While another
@@ -38,7 +38,8 @@ func (s *Sampler) resurvey(want freshness, asked bool) *survey {
 	if asked {
 		sweeps = want
 	}
-	if asked || s.History.latest.Load().filling() {
+	sample := s.History.latest.Load()
+	if asked || sample.tableTroubled() {
 		dumps = want
 	}
 	v.censusThrottle.run(want, v.retakeCensus)
@@ -47,6 +48,11 @@ func (s *Sampler) resurvey(want freshness, asked bool) *survey {
 	}
 	if v.canDump {
 		v.entriesThrottle.run(dumps.halfShare(), v.recountEntries)
+	}
+	// A dump from the middle of a flood would stand for its whole rest, so the end of one has a budget of its own.
+	if last := v.entries; last != nil && last.taken.Before(sample.At) && sample.tableTroubled() &&
+		(sample.settledAwayFrom(last.live) || sample.drain.voids(last.taken, last.live)) {
+		v.settledThrottle.run(onDemand.halfShare(), v.recountEntries)
 	}
 	if asked && v.has(bpf.Connects) {
 		v.othersThrottle.run(want.halfShare(), v.countOthers)

@@ -20,6 +20,8 @@ type Entry struct {
 	Assured     bool
 	Translated  bool // by NAT, of either end
 	SecondsLeft uint32
+	// AfterSNAT is the first packet as it left, if NAT changed its source.
+	AfterSNAT Tuple
 }
 
 // Dump streams the table of the calling thread's network namespace. The kernel
@@ -39,27 +41,35 @@ func parse(message []byte) Entry {
 		return Entry{}
 	}
 	attributes := message[nl.SizeofNfgenmsg:]
-	tuple := nlmsg.Attribute(attributes, nl.CTA_TUPLE_ORIG)
+	status := conntrack.Status(number(attributes, nl.CTA_STATUS))
+	entry := Entry{
+		Tuple:       parseTuple(message[0], nlmsg.Attribute(attributes, nl.CTA_TUPLE_ORIG)),
+		TCPState:    uint8(number(attributes, nl.CTA_PROTOINFO, nl.CTA_PROTOINFO_TCP, nl.CTA_PROTOINFO_TCP_STATE)),
+		Assured:     status.Assured(),
+		Translated:  status&conntrack.StatusNATMask != 0,
+		SecondsLeft: number(attributes, nl.CTA_TIMEOUT),
+	}
+	if status&conntrack.StatusSrcNAT != 0 {
+		reply := parseTuple(message[0], nlmsg.Attribute(attributes, nl.CTA_TUPLE_REPLY))
+		entry.AfterSNAT = Tuple{reply.Protocol, reply.Destination, reply.Source}
+	}
+	return entry
+}
+
+func parseTuple(family uint8, tuple []byte) Tuple {
 	addresses, transport := nlmsg.Attribute(tuple, nl.CTA_TUPLE_IP), nlmsg.Attribute(tuple, nl.CTA_TUPLE_PROTO)
 	endpoint := func(ipv4, ipv6, port uint16) netip.AddrPort {
 		kind := ipv4
-		if message[0] == unix.AF_INET6 {
+		if family == unix.AF_INET6 {
 			kind = ipv6
 		}
 		address, _ := netip.AddrFromSlice(nlmsg.Attribute(addresses, kind))
 		return netip.AddrPortFrom(address, uint16(number(transport, port)))
 	}
-	status := conntrack.Status(number(attributes, nl.CTA_STATUS))
-	return Entry{
-		Tuple: Tuple{
-			Protocol:    uint8(number(transport, nl.CTA_PROTO_NUM)),
-			Source:      endpoint(nl.CTA_IP_V4_SRC, nl.CTA_IP_V6_SRC, nl.CTA_PROTO_SRC_PORT),
-			Destination: endpoint(nl.CTA_IP_V4_DST, nl.CTA_IP_V6_DST, nl.CTA_PROTO_DST_PORT),
-		},
-		TCPState:    uint8(number(attributes, nl.CTA_PROTOINFO, nl.CTA_PROTOINFO_TCP, nl.CTA_PROTOINFO_TCP_STATE)),
-		Assured:     status.Assured(),
-		Translated:  status&conntrack.StatusNATMask != 0,
-		SecondsLeft: number(attributes, nl.CTA_TIMEOUT),
+	return Tuple{
+		Protocol:    uint8(number(transport, nl.CTA_PROTO_NUM)),
+		Source:      endpoint(nl.CTA_IP_V4_SRC, nl.CTA_IP_V6_SRC, nl.CTA_PROTO_SRC_PORT),
+		Destination: endpoint(nl.CTA_IP_V4_DST, nl.CTA_IP_V6_DST, nl.CTA_PROTO_DST_PORT),
 	}
 }
 

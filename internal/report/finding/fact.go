@@ -1,7 +1,10 @@
 // Package finding has what can be wrong with a node as data, and the one wording of it.
 package finding
 
-import "net/netip"
+import (
+	"net/netip"
+	"time"
+)
 
 // Kind says what is wrong, with which resource, and so which fields of a [Fact] are set.
 type Kind int
@@ -16,8 +19,11 @@ const (
 	NarrowRange                     // Range, which Count connects a second would use up
 	ReservedPorts                   // Count of Limit
 	EntriesInUse                    // Count of Limit, most in the state Detail
-	TableDrops                      // Count packets, by a table of Limit
-	RaceDrops                       // Count packets, by a table with room
+	TableDrops                      // Count packets Since, by a table of Limit
+	TableEvicts                     // Count entries Since, by a table of Limit
+	NoNATPort                       // Count packets Since, as the address Detail has Limit ports of Range in use towards Destination
+	RaceDrops                       // Count packets Since, whose tuple was taken
+	StrayDrops                      // Count packets Since, for no cause that was seen
 	ForeignTable                    // of the data path Detail
 	LostKeys                        // Count of them
 	HoldingBack                     // until the table is under Count percent
@@ -50,6 +56,9 @@ type Fact struct {
 	// SecondsLeft is the forecast, or nil.
 	SecondsLeft *float64
 	Detail      string
+	// Holder is who fills the table or holds the NAT ports.
+	Holder Holder
+	Since  time.Time
 	// Culprit is zero if none is known.
 	Culprit Culprit
 	// Reusing says that tcp_tw_reuse is on already, and Observing that the shield still observes.

@@ -59,7 +59,7 @@ func (f Fact) Words() (message, fix string) {
 	case ReservedPorts:
 		return "Reserved ports take " + count + " of the " + format.Count(f.Limit) + " in the ephemeral range",
 			"Take the ports that no service needs out of net.ipv4.ip_local_reserved_ports."
-	case EntriesInUse, TableDrops, RaceDrops:
+	case EntriesInUse, TableDrops, TableEvicts, NoNATPort, RaceDrops, StrayDrops:
 		return f.tableWords()
 	case ForeignTable:
 		return "The " + f.Detail + " data path tracks connections in a table of its own, which nolinger does not read and which may be full",

@@ -1,0 +1,122 @@
+package node
+
+import (
+	"bytes"
+	"cmp"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nolinger/nolinger/internal/kernel/ctnetlink"
+	"github.com/nolinger/nolinger/internal/report/finding"
+)
+
+const (
+	listedHolders  = 16
+	countedHolders = 16384
+)
+
+// The keys are plain bytes, which hash fastest and give the collector nothing to follow.
+type (
+	holderKey struct {
+		source   [16]byte
+		protocol uint8
+	}
+	flowKey struct {
+		port        uint16
+		destination [16]byte
+		holderKey
+	}
+)
+
+func addressOf(raw [16]byte) netip.Addr { return netip.AddrFrom16(raw).Unmap() }
+
+// stageNames groups TCP's states by what would cure too many of them.
+var stageNames = [...]string{finding.MostlyUnanswered, finding.MostlyOpen, finding.MostlyClosing}
+
+type stageCounts [len(stageNames)]uint32
+
+func stageOf(state uint8) int {
+	switch stateNames[min(state, stateOther)] {
+	case "established", "close_wait":
+		return 1
+	case "fin_wait", "last_ack", "time_wait", "close":
+		return 2
+	}
+	return 0
+}
+
+// most names the stage of over half, if there is one.
+func (c stageCounts) most() string {
+	for stage, count := range c {
+		if count > (c[0]+c[1]+c[2])/2 {
+			return stageNames[stage]
+		}
+	}
+	return ""
+}
+
+// holderCount finds who holds the entries of one dump.
+type holderCount struct {
+	holders *heaviest[holderKey, stageCounts]
+	flows   *heaviest[flowKey, struct{}]
+}
+
+func newHolderCount() holderCount {
+	return holderCount{newHeaviest[holderKey, stageCounts](countedHolders), newHeaviest[flowKey, struct{}](countedHolders)}
+}
+
+func (c holderCount) add(entry ctnetlink.Entry) {
+	key := holderKey{entry.Source.Addr().As16(), entry.Protocol}
+	if stages := c.holders.add(key); stages != nil && entry.Protocol == unix.IPPROTO_TCP {
+		stages[stageOf(entry.TCPState)]++
+	}
+	c.flows.add(flowKey{entry.Destination.Port(), entry.Destination.Addr().As16(), key})
+}
+
+// fullest ends the count.
+func (c holderCount) fullest(isLocal func(netip.Addr) bool) []Holder {
+	all := c.holders.counted
+	slices.SortFunc(all, func(a, b counted[holderKey, stageCounts]) int {
+		return cmp.Or(cmp.Compare(b.count, a.count), bytes.Compare(a.key.source[:], b.key.source[:]), cmp.Compare(a.key.protocol, b.key.protocol))
+	})
+	holders := make([]Holder, min(len(all), listedHolders))
+	for i := range holders {
+		key, source := all[i].key, addressOf(all[i].key.source)
+		holders[i] = Holder{Source: source, Local: isLocal(source), Protocol: protocolName(key.protocol), Entries: uint64(all[i].count), State: all[i].detail.most()}
+		var most counted[flowKey, struct{}]
+		for _, flow := range c.flows.counted {
+			if flow.count > most.count && flow.key.holderKey == key {
+				most = flow
+			}
+		}
+		if most.count > 0 {
+			holders[i].Destination, holders[i].DestinationEntries = most.key.String(), uint64(min(most.count, all[i].count))
+		}
+	}
+	return holders
+}
+
+// String is the destination.
+func (k flowKey) String() string {
+	if k.port == 0 {
+		return addressOf(k.destination).String()
+	}
+	return netip.AddrPortFrom(addressOf(k.destination), k.port).String()
+}
+
+func protocolName(protocol uint8) string {
+	switch protocol {
+	case unix.IPPROTO_TCP:
+		return "tcp"
+	case unix.IPPROTO_UDP:
+		return "udp"
+	case unix.IPPROTO_ICMP, unix.IPPROTO_ICMPV6:
+		return "icmp"
+	case unix.IPPROTO_SCTP:
+		return "sctp"
+	}
+	return strconv.Itoa(int(protocol))
+}

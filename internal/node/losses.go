@@ -1,0 +1,84 @@
+package node
+
+import "time"
+
+// A spell is what a counter has gained since it was last still for troubleMemory.
+type spell struct {
+	since, at time.Time
+	count     uint64
+}
+
+// add takes a gain between two readings.
+func (s *spell) add(before, now time.Time, gain uint64) {
+	if gain == 0 {
+		return
+	}
+	if now.Sub(s.at) >= troubleMemory {
+		*s = spell{since: before}
+	}
+	s.at, s.count = now, s.count+gain
+}
+
+// losses tells conntrack's losses apart by cause.
+type losses struct {
+	refused spell // packets, by a full table
+	evicted spell // entries, by a full table
+	clashed spell // packets whose tuple was taken
+	strayed spell // packets dropped for neither cause, as far as was seen
+}
+
+// take compares two readings. Only a full table evicts, so that shows one which the readings missed.
+func (l *losses) take(last *Sample, now time.Time, counters Counters, nearlyFull bool) {
+	clashed, evicted := gain(last.Clashed.last, counters.InsertFailed), gain(last.Evicted.last, counters.EarlyDrops)
+	dropped := gain(last.Dropped.last, counters.Drops)
+	dropped -= min(dropped, clashed) // the kernel counts a clash as a drop too
+	l.clashed.add(last.At, now, clashed)
+	l.evicted.add(last.At, now, evicted)
+	if nearlyFull || evicted > 0 {
+		l.refused.add(last.At, now, dropped)
+	} else {
+		l.strayed.add(last.At, now, dropped)
+	}
+}
+
+func gain(before, after *uint64) uint64 {
+	if before == nil {
+		return 0
+	}
+	return max(*before, orZero(after)) - *before
+}
+
+// A drain is the last time that the table lost over half of its entries.
+type drain struct {
+	at       time.Time
+	to, peak uint64
+}
+
+func (d *drain) take(now time.Time, entries uint64) {
+	if d.peak = max(d.peak, entries); entries < d.peak/2 {
+		*d = drain{now, entries, entries}
+	}
+}
+
+// voids reports that most of the entries which a dump saw have gone since.
+func (d drain) voids(taken time.Time, entries uint64) bool {
+	return d.at.After(taken) && d.to < entries/2
+}
+
+// settledAwayFrom reports that the table has stood still for a second, at another size than it had.
+func (s *Sample) settledAwayFrom(size uint64) bool {
+	now := float64(orZero(s.Entries))
+	near := func(other float64) bool { return max(now-other, other-now) <= now/64 }
+	for i := len(s.entries) - 1; i >= 0; i-- {
+		if s.At.Sub(s.entries[i].at) >= time.Second {
+			return near(s.entries[i].value) && !near(float64(size))
+		}
+	}
+	return false
+}
+
+// tableTroubled reports that a finding about the table may need to know who holds it.
+func (s *Sample) tableTroubled() bool {
+	limit := orZero(s.Max)
+	return s.filling() || limit > 0 && Crowded.Holds(orZero(s.Entries), limit, true) || recent(s.losses.clashed.at)
+}
