@@ -89,7 +89,7 @@ func TestHoldersAgreeWithConntrack(t *testing.T) {
 	for range 100 {
 		hold(t, 0, web4)
 	}
-	if zoned, masqueraded := len(lab.Prober.Conntrack(t, "--zone", "7")), len(lab.Prober.Conntrack(t, "--src-nat")); zoned != 500 || masqueraded != 1500 {
+	if zoned, masqueraded := len(lab.Prober.Conntrack(t, "--zone", "7")), len(lab.Prober.Conntrack(t, "-p", "udp", "--src-nat")); zoned != 500 || masqueraded != 1500 {
 		t.Fatalf("%d entries are in the zone, and %d masqueraded", zoned, masqueraded)
 	}
 	s := open(t, Auto).Refresh()
