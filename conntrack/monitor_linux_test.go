@@ -18,7 +18,7 @@ func TestOffReportsNothing(t *testing.T) {
 	}
 	const want = `{"source":"off","verdict":"unknown",` +
 		`"ports":{"range":null,"time_wait":null,"connects":null,"allocation_failures":null,"destinations":[]},` +
-		`"conntrack":{"entries":null,"max":null,"drops":null,"new_entries":null,"seconds_to_exhaustion":null,"states":null},` +
+		`"conntrack":{"entries":null,"max":null,"drops":null,"new_entries":null,"seconds_to_exhaustion":null,"states":null,"insert_failed":null,"early_drops":null,"holders":[]},` +
 		`"own":{"ports":null,"conntrack_entries":null},"consumers":[],"namespaces":[],"data_paths":[],"programs":{},` +
 		`"overflow":{"destinations":null,"consumers":null},"findings":[]}`
 	if string(got) != want {
