@@ -26,6 +26,14 @@ static __always_inline void read_peer(__u32 address[4], struct sock_common *sk)
 	}
 }
 
+static __always_inline void read_source(__u32 address[4], struct sock_common *sk)
+{
+	if (sk->skc_family == AF_INET)
+		map_ipv4(address, BPF_CORE_READ(sk, skc_rcv_saddr));
+	else if (bpf_core_field_exists(sk->skc_v6_rcv_saddr))
+		bpf_core_read(address, 16, &sk->skc_v6_rcv_saddr);
+}
+
 // Both events counted here happen inside connect(2), so the current task is the
 // consumer.
 static __always_inline void count_connect(struct sock *full, enum event event)
@@ -84,18 +92,31 @@ int count_connects(__u64 *arguments)
 
 struct socket_record {
 	__u32 address[4];
+	__u32 source[4];
 	__u16 port;
 	__u16 local_port;
 	__u8 state;
 	__u8 expiring;
 	__u8 no_timestamps;
-	__u8 padding;
+	__u8 bound;
 	__u32 consumer;
 	__s32 ticks_left;
 };
 
 // Keeps the type in the BTF, where bpf2go finds it.
 const struct socket_record *socket_record_type __attribute__((unused));
+
+// The test by which connect(2) passes over a port: only bind(2) leaves these at zero or above.
+static __always_inline __u8 is_bound(struct sock_common *sk, __u8 state)
+{
+	struct inet_bind_bucket *bucket = 0;
+
+	if (state == TCP_TIME_WAIT)
+		bucket = BPF_CORE_READ((struct inet_timewait_sock *)sk, tw_tb);
+	else if (state != TCP_NEW_SYN_RECV)
+		bucket = BPF_CORE_READ((struct inet_connection_sock *)sk, icsk_bind_hash);
+	return bucket && (BPF_CORE_READ(bucket, fastreuse) >= 0 || BPF_CORE_READ(bucket, fastreuseport) >= 0);
+}
 
 // Streams records and fills no map, so no number of destinations overflows it.
 SEC("iter/tcp")
@@ -111,6 +132,8 @@ int list_sockets(struct bpf_iter__tcp *context)
 		.state = sk->skc_state,
 	};
 	read_peer(record.address, sk);
+	read_source(record.source, sk);
+	record.bound = is_bound(sk, record.state);
 	struct owner *owner = find_owner(BPF_CORE_READ(sk, skc_cookie.counter));
 	if (owner)
 		record.consumer = owner->consumer;

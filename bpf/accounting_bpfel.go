@@ -54,12 +54,13 @@ type accountingOwner struct {
 type accountingSocketRecord struct {
 	_            structs.HostLayout
 	Address      [4]uint32
+	Source       [4]uint32
 	Port         uint16
 	LocalPort    uint16
 	State        uint8
 	Expiring     uint8
 	NoTimestamps uint8
-	Padding      uint8
+	Bound        uint8
 	Consumer     uint32
 	TicksLeft    int32
 }

@@ -16,6 +16,7 @@ import (
 type Socket struct {
 	// Peer has no zone, and is never IPv4-mapped. A listener's is unspecified.
 	Peer      netip.AddrPort
+	Source    netip.Addr // the local address, in the same form
 	LocalPort uint16
 	State     uint8 // the kernel's number, such as unix.BPF_TCP_TIME_WAIT
 	// Expiring marks a closed socket that the kernel frees after Left: one in
@@ -24,6 +25,8 @@ type Socket struct {
 	Left     time.Duration
 	// NoTimestamps marks an expiring socket that tcp_tw_reuse cannot take over.
 	NoTimestamps bool
+	// Bound marks a port that was taken with bind. No connect is given it, whatever its destination.
+	Bound bool
 	// Consumer is the [Consumer.ID] that connected it, or zero if that was not seen.
 	Consumer uint32
 }
@@ -55,6 +58,7 @@ func (s *Set) Sockets(visit func(Socket)) error {
 		}
 		visit(Socket{
 			Peer: addressOf(record.Address, record.Port), LocalPort: record.LocalPort, State: record.State, Consumer: record.Consumer,
+			Source: addressOf(record.Source, 0).Addr(), Bound: record.Bound != 0,
 			Expiring: record.Expiring != 0, NoTimestamps: record.NoTimestamps != 0,
 			Left: time.Duration(int64(max(0, record.TicksLeft)) * tick.Nano()),
 		})

@@ -43,6 +43,7 @@ typedef __u32 __wsum;
 #define TCP_TIME_WAIT 6
 #define TCP_CLOSE 7
 #define TCP_LAST_ACK 9
+#define TCP_NEW_SYN_RECV 12
 
 #define NF_ACCEPT 1
 #define NFCT_INFOMASK 7UL
@@ -121,6 +122,15 @@ struct sock {
 	int sk_err;
 };
 
+struct inet_bind_bucket {
+	signed char fastreuse;
+	signed char fastreuseport;
+};
+
+struct inet_connection_sock {
+	struct inet_bind_bucket *icsk_bind_hash;
+};
+
 struct tcp_options_received {
 	__u16 mss_clamp;
 };
@@ -140,6 +150,7 @@ struct timer_list {
 };
 
 struct inet_timewait_sock {
+	struct inet_bind_bucket *tw_tb;
 	unsigned char tw_substate;
 	struct timer_list tw_timer;
 };
