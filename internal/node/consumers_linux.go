@@ -67,15 +67,15 @@ func (v *survey) addHoldings(all []*consumer) {
 				continue
 			}
 			*c.held += uint64(ports)
-			if ports > c.most && holding.destination.IsValid() {
-				c.most, c.key.Destination = ports, holding.destination
+			if ports > c.most && holding.peer.IsValid() {
+				c.most, c.key.Destination = ports, holding.peer
 			}
 		}
 	}
 }
 
 // fillConsumers also fills the other namespaces, which only their consumers reveal.
-func (v *survey) fillConsumers(snapshot *Snapshot) {
+func (v *survey) fillConsumers(snapshot *Snapshot, failed failureCounts) {
 	all := v.readConsumers()
 	v.addHoldings(all)
 	slices.SortFunc(all, heavierFirst)
@@ -110,6 +110,7 @@ func (v *survey) fillConsumers(snapshot *Snapshot) {
 	for _, cookie := range cookies {
 		snapshot.Namespaces = append(snapshot.Namespaces, Namespace{
 			ID: uint64(groups[cookie][0].key.NamespaceInode), Destinations: destinations[cookie], Consumers: v.export(groups[cookie], paths),
+			refusal: v.refusalIn(failed, cookie),
 		})
 	}
 }
@@ -153,7 +154,7 @@ func (v *survey) destinationsOf(cookies []uint64) map[uint64][]NamespaceDestinat
 		for _, d := range ranked[:min(len(ranked), listedPerNamespace)] {
 			listed := NamespaceDestination{
 				Address: d.Address, Connects: orZero(d.Connects), AllocationFailures: orZero(d.AllocationFailures),
-				SecondsToExhaustion: clone(d.SecondsToExhaustion),
+				SecondsToExhaustion: clone(d.SecondsToExhaustion), cause: d.cause, holder: d.Holder,
 			}
 			if counted := v.censusOf(cookie); counted != nil {
 				listed.Used, listed.Reusable, listed.Capacity = new(d.Used), new(d.Reusable), new(counted.capacity)

@@ -29,15 +29,18 @@ func (s *Sampler) Counters() (counters Counters) {
 	return counters
 }
 
-// countSockets returns the kernel's running count of this namespace's TCP
+// countSockets returns the kernel's running count of this namespace's TCP and UDP
 // sockets, or zero. It costs the same however many there are.
-func countSockets() (sockets uint64) {
+func countSockets() uint64 { return readSockstat("inuse", "tw") }
+
+// readSockstat adds up some of the figures of TCP and UDP. That of "alloc" is the whole machine's.
+func readSockstat(figures ...string) (sockets uint64) {
 	for _, name := range []string{"sockstat", "sockstat6"} {
 		text, _ := os.ReadFile("/proc/thread-self/net/" + name) // without it the census comes no sooner than routine
 		for line := range strings.Lines(string(text)) {
 			fields := strings.Fields(line)
-			for i := 1; strings.HasPrefix(line, "TCP") && i+1 < len(fields); i += 2 {
-				if n, err := strconv.ParseUint(fields[i+1], 10, 64); err == nil && (fields[i] == "inuse" || fields[i] == "tw") {
+			for i := 1; (strings.HasPrefix(line, "TCP") || strings.HasPrefix(line, "UDP")) && i+1 < len(fields); i += 2 {
+				if n, err := strconv.ParseUint(fields[i+1], 10, 64); err == nil && slices.Contains(figures, fields[i]) {
 					sockets += n
 				}
 			}

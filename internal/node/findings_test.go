@@ -14,11 +14,11 @@ func TestFindingsGroupThousandsAndAgreeInNumber(t *testing.T) {
 	for n, wants := range map[uint64][]string{
 		1: {
 			"1 of 1 port towards 192.0.2.1:8080 is in use, and none will be left in 1 s", "1 of 1 conntrack entry is in use",
-			"narrow: 1 connect a second", "1 connect to 192.0.2.1:8080 found", "of 1 quiet destination or consumer",
+			"narrow: 1 connect a second", "1 connect to 192.0.2.1:8080 in the last 30 s found", "of 1 quiet destination or consumer",
 		},
 		12000: {
 			"12,000 of 12,000 ports towards 192.0.2.1:8080 are in use", "12,000 of 12,000 conntrack entries are in use",
-			"want of a port, 12,000 so far", "dropping packets, 12,000 since", "nf_conntrack_max=24000 ",
+			"want of a port: 12,000 connects to", "dropping packets, 12,000 since", "nf_conntrack_max=24000 ",
 			"40000-51999 is narrow: 201 connects a second", "take 12,000 of the 12,000 in",
 			"namespace 4026532298, 12,000 connects to", "of 12,000 quiet destinations or consumers",
 		},
@@ -29,11 +29,11 @@ func TestFindingsGroupThousandsAndAgreeInNumber(t *testing.T) {
 				Destinations: []Destination{{Address: address, Used: n, Capacity: n, SecondsToExhaustion: new(0.3)}},
 			},
 			Conntrack:  Table{Entries: &n, Max: &n, Drops: &n},
-			Namespaces: []Namespace{{ID: 4026532298, Destinations: []NamespaceDestination{{Address: address, AllocationFailures: n}}}},
+			Namespaces: []Namespace{{ID: 4026532298, refusal: &refusal{destination: address, count: n}}},
 			Overflow:   Overflow{Destinations: &n},
 		}
 		s.table.refused = spell{at: time.Now(), count: n}
-		s.judge(findingInputs{failed: true})
+		s.judge(findingInputs{ports: portInputs{refusal: refusal{destination: address, count: n}}})
 		var text strings.Builder
 		for _, finding := range s.Findings {
 			text.WriteString(finding.Message + " " + finding.Fix + "\n")
@@ -49,8 +49,7 @@ func TestFindingsGroupThousandsAndAgreeInNumber(t *testing.T) {
 func TestLaterFindingsAreSortedAndPodsNamed(t *testing.T) {
 	address := netip.MustParseAddrPort("192.0.2.1:8080")
 	s := Snapshot{
-		Ports:     Ports{Destinations: []Destination{{Address: address, Used: 9, Capacity: 10}}},
-		Consumers: []Consumer{{Name: "pod 1234", Pod: "1234", OwnNamespace: true, Destination: address}},
+		Ports: Ports{Destinations: []Destination{{Address: address, Used: 9, Capacity: 10, Holder: &PortUser{Name: "pod 1234", Pod: "1234"}}}},
 	}
 	s.judge(findingInputs{})
 	NamePods(&s, map[string]string{"1234": "shop/web"})

@@ -50,7 +50,9 @@ func (v *survey) countOthers() {
 		}
 		// A failure leaves the figures null, and a finding says so.
 		_ = inNamespace(next.path, cookie, func() (err error) {
-			next.census, err = takeCensus(programs, [2]uint16{}, previous.census)
+			if next.census, err = takeCensus(programs, [2]uint16{}, previous.census); err == nil {
+				v.namePortHolders(next.census)
+			}
 			return err
 		})
 		others[cookie] = next

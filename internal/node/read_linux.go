@@ -26,25 +26,31 @@ func (s *Sampler) read(want freshness, asked bool) Snapshot {
 		if asked {
 			sample = s.History.Take(time.Now())
 		}
+		failed := v.readFailures()
 		needsCulprits := asked || recent(sample.Failed.At) || v.census.troubled()
 		if needsCulprits && v.has(bpf.Connects) {
-			v.fillConsumers(&snapshot)
+			v.fillConsumers(&snapshot, failed)
 		}
 		v.fillTable(&snapshot.Conntrack, sample)
 		snapshot.table = v.tableInputs(sample)
 		v.fillTotals(&snapshot)
 		v.fillPorts(&snapshot.Ports, needsCulprits)
 		v.fillOwn(&snapshot.Own)
-		s.nearLimit.Store(snapshot.judge(v.findingInputs(sample)))
+		in := v.findingInputs()
+		in.ports.refusal = v.fillFailures(&snapshot.Ports, failed)
+		s.nearLimit.Store(snapshot.judge(in))
 	})
 	return snapshot
 }
 
-func (v *survey) findingInputs(sample *Sample) findingInputs {
-	in := findingInputs{failed: recent(sample.Failed.At)}
+func (v *survey) findingInputs() findingInputs {
+	var in findingInputs
 	in.noDescriptor = errors.Is(v.censusErr, syscall.EMFILE) || errors.Is(v.censusErr, syscall.ENFILE)
 	if v.census != nil {
-		in.capacity, in.reusing = v.census.capacity, v.census.rules.reuse.covers(netip.Addr{})
+		in.ports = portInputs{capacity: v.census.capacity, reusing: v.census.rules.reuse.covers(netip.Addr{})}
+		eachPort(nodePorts, func(port uint16) {
+			in.ports.coversNodePorts = in.ports.coversNodePorts || v.census.rules.usable.has(port)
+		})
 	}
 	return in
 }
@@ -109,12 +115,15 @@ func (v *survey) fillPorts(ports *Ports, withCounts bool) {
 		return
 	}
 	ports.Range, ports.TimeWait = new(v.census.rules.bounds), new(v.census.timeWait)
+	ports.Bound, ports.UDP = v.census.bound.export(v.census.capacity), v.census.udp.export(v.census.capacity)
 	listed := v.census.fullest
 	if v.programs != nil && withCounts {
 		listed = v.rankDestinations(v.programs.Namespace())[v.programs.Namespace()]
 	}
 	for _, destination := range listed {
 		destination.Capacity, destination.SecondsToExhaustion = v.census.capacity, clone(destination.SecondsToExhaustion)
+		destination.Holder = clone(destination.Holder)
+		destination.boundElsewhere = ports.Bound.Used - min(ports.Bound.Used, destination.boundHere)
 		ports.Destinations = append(ports.Destinations, destination)
 	}
 }

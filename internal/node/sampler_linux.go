@@ -41,6 +41,7 @@ type accounting struct {
 	logger   *slog.Logger
 	programs *bpf.Set // nil unless the source is EBPF
 	cgroups  atomic.Pointer[cgroupPaths]
+	failures failureLog
 
 	mu       sync.Mutex // guards what follows
 	connects uint64

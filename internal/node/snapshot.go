@@ -91,6 +91,8 @@ type Namespace struct {
 	// Destinations and Consumers are the 8 fullest and heaviest at most.
 	Destinations []NamespaceDestination `json:"destinations"`
 	Consumers    []Consumer             `json:"consumers"`
+
+	refusal *refusal
 }
 
 // NamespaceDestination is a [Destination] of another namespace. Its ports are
@@ -105,6 +107,9 @@ type NamespaceDestination struct {
 	SecondsToExhaustion *float64       `json:"seconds_to_exhaustion"`
 	// Pod is "namespace/name" of the pod at Address, if the caller has filled it in.
 	Pod string `json:"pod,omitempty"`
+
+	cause  finding.Cause
+	holder *PortUser
 }
 
 // Ports is the use of ephemeral ports, which are TCP's unless it says so. Counters start at Open.
@@ -168,9 +173,10 @@ type Destination struct {
 	// nil if that is not known, and may be while Address is far from full.
 	Holder *PortUser `json:"holder,omitempty"`
 
-	source         netip.Addr
-	cause          finding.Cause
-	boundElsewhere uint64 // the bound ports that are not part of Used
+	source          netip.Addr
+	cause           finding.Cause
+	open, boundHere uint64 // parts of Used
+	boundElsewhere  uint64 // the bound ports that are not part of Used
 }
 
 // Table is the use of the conntrack table.

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/nolinger/nolinger/bpf"
-	"github.com/nolinger/nolinger/internal/kernel/sockdiag"
 )
 
 // idleKeyLife is how long the eBPF maps keep a key that sees no connect.
@@ -75,13 +74,10 @@ func (v *survey) retakeCensus() {
 		v.census, err = takeCensus(nil, v.ownPorts, previous)
 	}
 	v.censusErr = err
-	if v.available("ports in use and TIME_WAIT sockets", err) && v.hasOwnPorts() {
-		// Between probes a pooled socket is bound and in no connection table.
-		v.available("own ports that are idle", listSockets(sockdiag.Bound, func(socket bpf.Socket) {
-			if within(v.ownPorts, socket.LocalPort) {
-				v.census.own.add(socket.LocalPort)
-			}
-		}))
+	if v.available("ports in use and TIME_WAIT sockets", err) {
+		v.available("ports that are bound and idle", v.census.idleErr)
+		v.available("UDP ports in use", v.census.countUDP())
+		v.namePortHolders(v.census)
 	}
 }
 

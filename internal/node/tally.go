@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+
+	"github.com/nolinger/nolinger/internal/report/finding"
 )
 
 const (
@@ -11,29 +13,74 @@ const (
 	tallySize          = 16384
 )
 
-// tally counts sockets per destination in bounded memory (Misra and Gries). It
-// is exact up to tallySize destinations. Beyond that a count is short by at
-// most one in tallySize of all sockets, so the fullest cannot be crowded out.
-type tally map[netip.AddrPort]uint32
-
-func (t tally) add(address netip.AddrPort) {
-	if _, known := t[address]; known || len(t) < tallySize {
-		t[address]++
-		return
-	}
-	for other, n := range t {
-		if n == 1 {
-			delete(t, other)
-		} else {
-			t[other] = n - 1
-		}
-	}
+// A route is one source address towards one destination. Each has the whole range to itself.
+type route struct {
+	source netip.Addr
+	peer   netip.AddrPort
 }
 
+// routeUse is the sockets of a route, and how many of them are of each sort.
+type routeUse struct{ used, closed, closeWait, bound uint32 }
+
+func (u routeUse) cause() finding.Cause {
+	switch open := u.used - min(u.used, u.closed+u.closeWait); max(open, u.closed, u.closeWait) {
+	case u.closed:
+		return finding.Closed
+	case u.closeWait:
+		return finding.CloseWait
+	}
+	return finding.Open
+}
+
+// tally counts sockets per route in bounded memory (Misra and Gries). It
+// is exact up to tallySize routes. Beyond that a count is short by at
+// most one in tallySize of all sockets, so the fullest cannot be crowded out.
+type tally map[route]routeUse
+
+// add counts one socket, and returns the route's count.
+func (t tally) add(r route, state finding.Cause, bound bool) uint32 {
+	if use, known := t[r]; known || len(t) < tallySize {
+		use.used++
+		if state == finding.Closed {
+			use.closed++
+		}
+		if state == finding.CloseWait {
+			use.closeWait++
+		}
+		if bound {
+			use.bound++
+		}
+		t[r] = use
+		return use.used
+	}
+	for other, use := range t {
+		if use.used--; use.used == 0 {
+			delete(t, other)
+		} else {
+			t[other] = use
+		}
+	}
+	return 0
+}
+
+// fullest gives each destination the figures of its fullest source address.
 func (t tally) fullest() []Destination {
 	var list ranking
-	for address, used := range t {
-		list.offer(Destination{Address: address, Used: uint64(used)})
+	for r, use := range t {
+		next := Destination{
+			Address: r.peer, Used: uint64(use.used), source: r.source, cause: use.cause(),
+			open: uint64(use.used - min(use.used, use.closed)), boundHere: uint64(min(use.used, use.bound)),
+		}
+		if len(list) == listedDestinations && next.Used < list[len(list)-1].Used {
+			continue
+		}
+		if i := slices.IndexFunc(list, func(d Destination) bool { return d.Address == r.peer }); i >= 0 {
+			if cmp.Or(cmp.Compare(list[i].Used, next.Used), next.source.Compare(list[i].source)) > 0 {
+				continue
+			}
+			list = slices.Delete(list, i, i+1)
+		}
+		list.offer(next)
 	}
 	return list
 }

@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"slices"
 	"testing"
+
+	"github.com/nolinger/nolinger/internal/report/finding"
 )
 
 func TestTallyKeepsTheFullestAmongManyDestinations(t *testing.T) {
@@ -27,7 +29,7 @@ func TestTallyKeepsTheFullestAmongManyDestinations(t *testing.T) {
 		reorder()
 		counts := tally{}
 		for _, socket := range sockets {
-			counts.add(socket)
+			counts.add(route{peer: socket}, finding.Open, false)
 		}
 		list := counts.fullest()
 		if len(counts) > tallySize || len(list) != listedDestinations || !slices.IsSortedFunc(list, fullerFirst) {

@@ -1,4 +1,4 @@
-// Package sockdiag asks the kernel about the TCP sockets of the calling thread's
+// Package sockdiag asks the kernel about the TCP and UDP sockets of the calling thread's
 // network namespace. It needs no privilege.
 package sockdiag
 
@@ -28,7 +28,7 @@ const (
 	Bound States = 1 << 13 // TCP_BOUND_INACTIVE
 )
 
-// Socket is one TCP socket. Its addresses are never IPv4-mapped.
+// Socket is one socket. Its addresses are never IPv4-mapped.
 type Socket struct {
 	Local, Peer netip.AddrPort
 	State       uint8 // the kernel's number, such as unix.BPF_TCP_TIME_WAIT
@@ -39,13 +39,20 @@ type Socket struct {
 	Queued, Backlog uint32
 	// Cgroup is the id of the cgroup in which it was made, or zero.
 	Cgroup uint64
+	// Inode is as /proc/PID/fd shows it, or zero if no process has the socket.
+	Inode uint32
 }
 
-// List streams the sockets in the given states.
-func List(states States, visit func(Socket)) error {
+// List streams the TCP sockets in the given states.
+func List(states States, visit func(Socket)) error { return list(unix.IPPROTO_TCP, states, visit) }
+
+// ListUDP streams the UDP sockets that have a port.
+func ListUDP(visit func(Socket)) error { return list(unix.IPPROTO_UDP, Hashed, visit) }
+
+func list(protocol uint8, states States, visit func(Socket)) error {
 	for _, family := range []uint8{unix.AF_INET, unix.AF_INET6} {
 		request := nl.NewNetlinkRequest(nl.SOCK_DIAG_BY_FAMILY, unix.NLM_F_DUMP)
-		request.AddRawData(newQuery(family, states))
+		request.AddRawData(newQuery(family, protocol, states))
 		err := nlmsg.Dump(request, unix.NETLINK_SOCK_DIAG, func(message []byte) {
 			if socket, ok := parse(message); ok {
 				visit(socket)
@@ -59,9 +66,9 @@ func List(states States, visit func(Socket)) error {
 }
 
 // newQuery makes a struct inet_diag_req_v2.
-func newQuery(family uint8, states States) []byte {
+func newQuery(family, protocol uint8, states States) []byte {
 	query := make([]byte, 56)
-	query[0], query[1] = family, unix.IPPROTO_TCP
+	query[0], query[1] = family, protocol
 	binary.NativeEndian.PutUint32(query[4:], uint32(states))
 	return query
 }
@@ -83,6 +90,7 @@ func parse(message []byte) (Socket, bool) {
 		Local:    endpoint(message[8:], message[4:]),
 		Peer:     endpoint(message[24:], message[6:]),
 		State:    message[1],
+		Inode:    binary.NativeEndian.Uint32(message[68:]),
 		Expiring: message[2] == timeWaitTimer,
 		Left:     time.Duration(binary.NativeEndian.Uint32(message[52:])) * time.Millisecond,
 	}
@@ -116,7 +124,7 @@ func (f *Finder) Find(local, peer netip.AddrPort) (socket Socket, found bool, er
 	if peer.Addr().Is4() {
 		family = unix.AF_INET
 	}
-	query := newQuery(family, Hashed)
+	query := newQuery(family, unix.IPPROTO_TCP, Hashed)
 	binary.BigEndian.PutUint16(query[8:], local.Port())
 	binary.BigEndian.PutUint16(query[10:], peer.Port())
 	copy(query[12:], local.Addr().AsSlice())

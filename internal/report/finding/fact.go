@@ -11,12 +11,15 @@ type Kind int
 
 // The kinds.
 const (
-	PortsInUse          Kind = iota // Count of Limit towards Destination
-	NoPort                          // Count connects, most of them towards Destination, which holds the ports
-	NoPortBound                     // the same, where Destination does not hold them
+	PortsInUse          Kind = iota // Count of Limit towards Destination, with Bound more
+	PortsBound                      // Count of Limit
+	UDPPortsInUse                   // Count of Limit
+	NoPort                          // Count recent connects to Destination, by the Affected
+	NoPortBound                     // the same, because Bound ports are bound
 	NamespacePortsInUse             // as PortsInUse, in Namespace
-	NamespaceNoPort                 // Count connects to Destination, in Namespace
+	NamespaceNoPort                 // as NoPort, in Namespace
 	NarrowRange                     // Range, which Count connects a second would use up
+	CoversNodePorts                 // Range
 	ReservedPorts                   // Count of Limit
 	EntriesInUse                    // Count of Limit, most in the state Detail
 	TableDrops                      // Count packets Since, by a table of Limit
@@ -61,6 +64,10 @@ type Fact struct {
 	Since  time.Time
 	// Culprit is zero if none is known.
 	Culprit Culprit
+	Cause   Cause
+	Bound   uint64
+	// Affected is those whose connects failed, and then zeros.
+	Affected [MostAffected]Culprit
 	// Reusing says that tcp_tw_reuse is on already, and Observing that the shield still observes.
 	Reusing, Observing bool
 }
@@ -70,6 +77,9 @@ type Culprit struct{ Name, Cgroup, Pod string }
 
 func (c Culprit) String() string {
 	switch {
+	case c.Name == "" && c.Cgroup != "":
+		c.Name = "a process"
+		return c.String()
 	case c.Pod != "":
 		return c.Name + " in pod " + c.Pod
 	case c.Cgroup != "" && c.Cgroup != "/":

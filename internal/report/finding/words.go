@@ -39,20 +39,13 @@ var tableCommands = map[string]string{
 
 // Words says what is wrong, and how to put it right.
 func (f Fact) Words() (message, fix string) {
-	count, to := format.Count(f.Count), f.Destination.String()
-	keepConnections := "the client keep and reuse its connections (ss -tanp dst " + to + " lists them). Until then" +
-		choose(f.Reusing, ", spread them over more addresses or ports of the server.", ": sysctl -w net.ipv4.tcp_tw_reuse=1 net.ipv4.tcp_timestamps=1")
-	culprit := choose(f.Culprit != Culprit{}, "; the heaviest consumer is "+f.Culprit.String(), "")
+	count := format.Count(f.Count)
 	switch f.Kind {
-	case PortsInUse:
-		return f.inUse("port towards "+to, "ports towards "+to) + culprit, "Make " + keepConnections
-	case NoPort, NoPortBound:
-		return "Connects are failing for want of a port, " + count + " so far" + choose(f.Destination.IsValid(), ", most of them towards "+to+culprit, ""),
-			choose(f.Kind == NoPort, "Make "+keepConnections,
-				"Stop the process that has bound the ephemeral ports (ss -tanp state bound-inactive; ss -ltnp), or widen net.ipv4.ip_local_port_range.")
-	case NamespacePortsInUse, NamespaceNoPort:
-		what := choose(f.Kind == NamespaceNoPort, format.Counted(f.Count, "connect")+" to "+to+" found no port", f.inUse("port towards "+to, "ports towards "+to))
-		return fmt.Sprintf("In network namespace %d, %s%s", f.Namespace, what, culprit), "In that namespace: make " + keepConnections
+	case PortsInUse, PortsBound, UDPPortsInUse, NoPort, NoPortBound, NamespacePortsInUse, NamespaceNoPort:
+		return f.portWords()
+	case CoversNodePorts:
+		return fmt.Sprintf("The ephemeral range %d-%d reaches into Kubernetes' NodePorts, 30000-32767, so a connection may take a Service's port", f.Range[0], f.Range[1]),
+			"Add 30000-32767, and the ports of this node's own services, to net.ipv4.ip_local_reserved_ports."
 	case NarrowRange:
 		return fmt.Sprintf("The ephemeral range %d-%d is narrow: %s a second to one destination would use it up", f.Range[0], f.Range[1], format.Counted(f.Count, "connect")),
 			`sysctl -w net.ipv4.ip_local_port_range="32768 60999"`
