@@ -19,9 +19,9 @@ func portUser(name, path string, count uint64) PortUser {
 	return PortUser{Name: printable(name), Cgroup: printable(path), Pod: cgroup.Pod(path), Count: count}
 }
 
-// heaviest returns who holds most of some ports. It is proven if that is a
+// mainHolder returns who holds most of some ports. It is proven if that is a
 // quarter of them at least, and more than all those whose holder is not known.
-func heaviest[K comparable](held map[K]uint32, used uint64) (who K, most uint64, proven bool) {
+func mainHolder[K comparable](held map[K]uint32, used uint64) (who K, most uint64, proven bool) {
 	var known uint64
 	for key, ports := range held {
 		if known += uint64(ports); uint64(ports) > most {
@@ -72,7 +72,7 @@ func listTCP(visit func(sockdiag.Socket)) error {
 
 // connectedBy names the holder among the consumers that eBPF saw connect.
 func (a *accounting) connectedBy(held map[uint32]uint32, used uint64) (holder *PortUser) {
-	id, most, proven := heaviest(held, used)
+	id, most, proven := mainHolder(held, used)
 	if !proven {
 		return nil
 	}
@@ -118,7 +118,7 @@ func openedBy(list func(func(sockdiag.Socket)) error, used uint64, matches func(
 			held[owner{cgroup: id}]++
 		}
 	}
-	who, most, proven := heaviest(held, used)
+	who, most, proven := mainHolder(held, used)
 	if !proven {
 		return nil
 	}
@@ -148,7 +148,7 @@ func unlistedBy(used uint64) *PortUser {
 			held[socket.directory]++
 		}
 	}
-	directory, most, proven := heaviest(held, used)
+	directory, most, proven := mainHolder(held, used)
 	if !proven {
 		return nil
 	}

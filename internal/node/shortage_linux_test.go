@@ -245,7 +245,7 @@ func TestAHolderIsNamedOnlyOnEvidence(t *testing.T) {
 		for who, ports := range c.held {
 			held[who] = ports
 		}
-		if _, _, proven := heaviest(held, 100); proven != c.want {
+		if _, _, proven := mainHolder(held, 100); proven != c.want {
 			t.Errorf("%v: proven is %t", c.held, proven)
 		}
 	}
