@@ -108,13 +108,13 @@ func TestEachShortageOfPortsHasItsHolderAndFix(t *testing.T) {
 		witness   string // ss's arguments; none lists an idle socket on every kernel
 		says, fix string
 	}{
-		"bound first": {"bind first", keeper, "-t dport = :80", "TCP ports are bound", "IP_BIND_ADDRESS_NO_PORT"},
+		"bound first": {"bind first", keeper, "-t dst 127.0.1.0/24", "TCP ports are bound", "IP_BIND_ADDRESS_NO_PORT"},
 		"listening":   {"listen", keeper, "-tl src 127.0.0.1", "TCP ports are bound", "close the listeners"},
 		"idle":        {"idle", keeper, "", "TCP ports are bound", "has bound and does not use"},
 		"idle, tried": {"idle", keeper, "", "TCP ports are bound", "has bound and does not use"},
 		"UDP":         {"udp", keeper, "-ua", "UDP ports are in use", "close its UDP sockets"},
 		"CLOSE_WAIT":  {"connect", closer, "-t state close-wait dport = :81", "ports towards " + closer.String(), "CLOSE_WAIT"},
-		"established": {"connect", keeper, "-t state established dport = :80", "ports towards " + keeper.String(), "most are open"},
+		"established": {"connect", keeper, "-t state established dst 127.0.1.0/24", "ports towards " + keeper.String(), "most are open"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if !testlab.Isolate(t) {
@@ -125,7 +125,7 @@ func TestEachShortageOfPortsHasItsHolderAndFix(t *testing.T) {
 			hoard(t, "bystander", "connect", netip.MustParseAddrPort("127.0.9.9:80"), 3)
 			hoarder := hoard(t, "hoarder", c.way, c.to, 290)
 			testlab.Eventually(t, "ss to list 290 sockets", func() bool {
-				return c.witness == "" || strings.Count(here.Run(t, "ss", strings.Fields("-Hn "+c.witness)...), "\n") == 290+3*strings.Count(name, "bound first")
+				return c.witness == "" || strings.Count(here.Run(t, "ss", strings.Fields("-Hn "+c.witness)...), "\n") == 290
 			})
 			for who, m := range map[string]*Sampler{"the daemon": daemon, "doctor": open(t, EBPF), "doctor without eBPF": open(t, Netlink)} {
 				want := "290 of 300"
