@@ -91,10 +91,13 @@ func watch(b *testing.B, m *Sampler, polled bool, mostPercent, mibBefore float64
 	}
 	ctx, stop := context.WithCancel(b.Context())
 	defer stop()
-	length := time.Minute
+	length, unseenPercent := time.Minute, 0.0
 	if polled {
 		m.Refresh() // gives the cost of a dump, and so its rest
 		length = max(20*time.Second, time.Until(m.latest.Load().entriesThrottle.next(onDemand.halfShare()))+3*time.Second)
+		if length > 8*time.Minute { // an emulated machine would rest for hours, so the dump is charged at its budget
+			length, unseenPercent = time.Minute, 100/float64(onDemand.halfShare().restFactor)
+		}
 	}
 	start, spent, mib := time.Now(), cpu(), 0.0
 	go m.Run(ctx, func(*Sample) {})
@@ -107,7 +110,7 @@ func watch(b *testing.B, m *Sampler, polled bool, mostPercent, mibBefore float64
 			time.Sleep(length)
 		}
 	}
-	percent := 100 * (cpu() - spent).Seconds() / time.Since(start).Seconds()
+	percent := unseenPercent + 100*(cpu()-spent).Seconds()/time.Since(start).Seconds()
 	mib = max(mib, residentMiB(b)) - mibBefore
 	b.ReportMetric(percent, "%-of-a-core")
 	b.ReportMetric(mib, "added-MiB")

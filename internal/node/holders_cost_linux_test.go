@@ -42,13 +42,12 @@ func benchmarkHolders(b *testing.B, entries int) {
 	b.Run("watch", func(b *testing.B) {
 		watch(b, m, true, 2, before)
 		table := m.Snapshot().Conntrack
-		if orZero(table.Entries) < uint64(entries) || len(table.Holders) == 0 {
+		if orZero(table.Entries) < uint64(entries*99/100) || len(table.Holders) == 0 { // the kernel thins a table that is over 95% full
 			b.Fatalf("%d entries and %d holders", orZero(table.Entries), len(table.Holders))
 		}
 		first := table.Holders[0]
 		short := 100 * (1 - float64(first.Entries)/float64(held))
-		b.ReportMetric(short, "%-undercounted")
-		b.ReportMetric(m.latest.Load().entriesThrottle.cost.Seconds()*1000, "dump-cpu-ms")
+		b.Logf("the heaviest has %d of the %d that it made; a dump takes %s of CPU", first.Entries, held, m.latest.Load().entriesThrottle.cost)
 		if first.Source != netip.AddrFrom4(heavy) || short < 0 || short > 2 {
 			b.Errorf("the first holder is %+v, want %v with %d", first, heavy, held)
 		}

@@ -12,6 +12,6 @@ import (
 func BenchmarkAMillionEntries(b *testing.B) {
 	guest := testlab.NeedGuest(b)
 	guest.Sysctl(b, "net.netfilter.nf_conntrack_buckets", "1048576")
-	guest.Sysctl(b, "net.netfilter.nf_conntrack_max", "1048576")
+	guest.Sysctl(b, "net.netfilter.nf_conntrack_max", "1100000")
 	benchmarkHolders(b, 1_000_000)
 }
