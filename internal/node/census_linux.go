@@ -178,6 +178,18 @@ func (c *census) troubled() bool {
 	})
 }
 
+// shortages is for another namespace, whose census may be nil.
+func (c *census) shortages() []shortage {
+	if c == nil {
+		return nil
+	}
+	ports := Ports{Bound: c.bound.export(c.capacity), Destinations: slices.Clone(c.fullest)}
+	for i := range ports.Destinations {
+		ports.Destinations[i].Capacity = c.capacity
+	}
+	return ports.shortages()
+}
+
 // headroom is the ports left towards the fullest destination.
 func (c *census) headroom() uint64 {
 	least := c.capacity - min(c.capacity, c.bound.used())

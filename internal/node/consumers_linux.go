@@ -110,7 +110,7 @@ func (v *survey) fillConsumers(snapshot *Snapshot, failed failureCounts) {
 	for _, cookie := range cookies {
 		snapshot.Namespaces = append(snapshot.Namespaces, Namespace{
 			ID: uint64(groups[cookie][0].key.NamespaceInode), Destinations: destinations[cookie], Consumers: v.export(groups[cookie], paths),
-			refusal: v.refusalIn(failed, cookie),
+			shortages: v.censusOf(cookie).shortages(), refusal: v.refusalIn(failed, cookie),
 		})
 	}
 }
@@ -154,7 +154,7 @@ func (v *survey) destinationsOf(cookies []uint64) map[uint64][]NamespaceDestinat
 		for _, d := range ranked[:min(len(ranked), listedPerNamespace)] {
 			listed := NamespaceDestination{
 				Address: d.Address, Connects: orZero(d.Connects), AllocationFailures: orZero(d.AllocationFailures),
-				SecondsToExhaustion: clone(d.SecondsToExhaustion), cause: d.cause, holder: d.Holder,
+				SecondsToExhaustion: clone(d.SecondsToExhaustion),
 			}
 			if counted := v.censusOf(cookie); counted != nil {
 				listed.Used, listed.Reusable, listed.Capacity = new(d.Used), new(d.Reusable), new(counted.capacity)

@@ -148,13 +148,10 @@ func (s *Snapshot) findFullNamespaces() {
 	most := len(s.facts) + reportedDestinations
 	for _, namespace := range s.Namespaces {
 		full := false
-		for _, d := range namespace.Destinations {
-			if d.Used != nil && grade(*d.Used-*d.Reusable, *d.Capacity, d.SecondsToExhaustion) != OK && len(s.facts) < most {
-				full = true
-				s.add(Warning, finding.Fact{
-					Kind: finding.NamespacePortsInUse, Namespace: namespace.ID, Destination: d.Address, Count: *d.Used, Limit: *d.Capacity,
-					SecondsLeft: clone(d.SecondsToExhaustion), Cause: d.cause, Culprit: d.holder.culprit(),
-				})
+		for _, short := range namespace.shortages {
+			if short.severity() != OK && len(s.facts) < most {
+				full, short.Namespace = true, namespace.ID
+				s.add(Warning, short.Fact)
 			}
 		}
 		if refused := namespace.refusal; !full && refused != nil && len(s.facts) < most {

@@ -87,13 +87,18 @@ func scarcePorts(t *testing.T) *testlab.Namespace {
 
 func hoard(t *testing.T, name, way string, to netip.AddrPort, times int) *testlab.Process {
 	t.Helper()
+	return hoardIn(t, testlab.Current(t), name, way, to, times)
+}
+
+func hoardIn(t *testing.T, network *testlab.Namespace, name, way string, to netip.AddrPort, times int) *testlab.Process {
+	t.Helper()
 	self, err := os.Executable()
 	check(t, err)
 	program := filepath.Join(t.TempDir(), name)
 	check(t, os.Symlink(self, program))
 	cmd := exec.Command(program, way, to.String(), strconv.Itoa(times))
 	cmd.Env = append(os.Environ(), roleVariable+"=hoarder")
-	process := testlab.Start(t, cmd)
+	process := network.Start(t, cmd)
 	testlab.Eventually(t, name+" to take its ports", func() bool { return process.Stdout() != "" || process.Exited() })
 	if process.Exited() {
 		t.Fatal(process.Stderr())
@@ -117,6 +122,7 @@ func TestEachShortageOfPortsHasItsHolderAndFix(t *testing.T) {
 		"established": {"connect", keeper, "-t state established dst 127.0.1.0/24", "ports towards " + keeper.String(), "most are open"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			if !testlab.Isolate(t) {
 				return
 			}
@@ -167,6 +173,19 @@ func TestBusyPortsThatAreNoShortage(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestAnotherNamespaceIsToldOfItsBoundPorts(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	m, pod := open(t, EBPF), testlab.NewNamespace(t)
+	pod.Sysctl(t, "net.ipv4.ip_local_port_range", "40000 40299")
+	go serve(pod.Listen(t, ":80"))
+	hoardIn(t, pod, "squatter", "bind first", keeper, 299)
+	if s := m.Refresh(); s.Verdict != OK || !hasFinding(s, Warning, "In network namespace", "299 of 300 ephemeral TCP ports are bound", "squatter") {
+		t.Errorf("%s: %+v", s.Verdict, s.Findings)
 	}
 }
 

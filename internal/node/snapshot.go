@@ -92,7 +92,8 @@ type Namespace struct {
 	Destinations []NamespaceDestination `json:"destinations"`
 	Consumers    []Consumer             `json:"consumers"`
 
-	refusal *refusal
+	shortages []shortage
+	refusal   *refusal
 }
 
 // NamespaceDestination is a [Destination] of another namespace. Its ports are
@@ -107,9 +108,6 @@ type NamespaceDestination struct {
 	SecondsToExhaustion *float64       `json:"seconds_to_exhaustion"`
 	// Pod is "namespace/name" of the pod at Address, if the caller has filled it in.
 	Pod string `json:"pod,omitempty"`
-
-	cause  finding.Cause
-	holder *PortUser
 }
 
 // Ports is the use of ephemeral ports, which are TCP's unless it says so. Counters start at Open.

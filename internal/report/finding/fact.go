@@ -11,25 +11,24 @@ type Kind int
 
 // The kinds.
 const (
-	PortsInUse          Kind = iota // Count of Limit towards Destination, with Bound more
-	PortsBound                      // Count of Limit
-	UDPPortsInUse                   // Count of Limit
-	NoPort                          // Count recent connects to Destination, by the Affected
-	NoPortBound                     // the same, because Bound ports are bound
-	NamespacePortsInUse             // as PortsInUse, in Namespace
-	NamespaceNoPort                 // as NoPort, in Namespace
-	NarrowRange                     // Range, which Count connects a second would use up
-	CoversNodePorts                 // Range
-	ReservedPorts                   // Count of Limit
-	EntriesInUse                    // Count of Limit, most in the state Detail
-	TableDrops                      // Count packets Since, by a table of Limit
-	TableEvicts                     // Count entries Since, by a table of Limit
-	NoNATPort                       // Count packets Since, as the address Detail has Limit ports of Range in use towards Destination
-	RaceDrops                       // Count packets Since, whose tuple was taken
-	StrayDrops                      // Count packets Since, for no cause that was seen
-	ForeignTable                    // of the data path Detail
-	LostKeys                        // Count of them
-	HoldingBack                     // until the table is under Count percent
+	PortsInUse      Kind = iota // Count of Limit towards Destination, with Bound more
+	PortsBound                  // Count of Limit
+	UDPPortsInUse               // Count of Limit
+	NoPort                      // Count recent connects to Destination, by the Affected
+	NoPortBound                 // the same, because Bound ports are bound
+	NamespaceNoPort             // as NoPort, in Namespace
+	NarrowRange                 // Range, which Count connects a second would use up
+	CoversNodePorts             // Range
+	ReservedPorts               // Count of Limit
+	EntriesInUse                // Count of Limit, most in the state Detail
+	TableDrops                  // Count packets Since, by a table of Limit
+	TableEvicts                 // Count entries Since, by a table of Limit
+	NoNATPort                   // Count packets Since, as the address Detail has Limit ports of Range in use towards Destination
+	RaceDrops                   // Count packets Since, whose tuple was taken
+	StrayDrops                  // Count packets Since, for no cause that was seen
+	ForeignTable                // of the data path Detail
+	LostKeys                    // Count of them
+	HoldingBack                 // until the table is under Count percent
 	NoDescriptor
 	PortsUnseen
 	ConnectsUnseen
@@ -52,7 +51,7 @@ const (
 // A Fact is a finding before it is worded.
 type Fact struct {
 	Kind         Kind
-	Namespace    uint64
+	Namespace    uint64 // zero for our own
 	Destination  netip.AddrPort
 	Range        [2]uint16
 	Count, Limit uint64

@@ -41,7 +41,7 @@ var tableCommands = map[string]string{
 func (f Fact) Words() (message, fix string) {
 	count := format.Count(f.Count)
 	switch f.Kind {
-	case PortsInUse, PortsBound, UDPPortsInUse, NoPort, NoPortBound, NamespacePortsInUse, NamespaceNoPort:
+	case PortsInUse, PortsBound, UDPPortsInUse, NoPort, NoPortBound, NamespaceNoPort:
 		return f.portWords()
 	case CoversNodePorts:
 		return fmt.Sprintf("The ephemeral range %d-%d reaches into Kubernetes' NodePorts, 30000-32767, so a connection may take a Service's port", f.Range[0], f.Range[1]),

@@ -13,6 +13,14 @@ const MostAffected = 3
 const widen = "widen net.ipv4.ip_local_port_range."
 
 func (f Fact) portWords() (message, fix string) {
+	message, fix = f.shortageWords()
+	if f.Namespace != 0 {
+		return fmt.Sprintf("In network namespace %d, %s", f.Namespace, message), "In that namespace: " + strings.ToLower(fix[:1]) + fix[1:]
+	}
+	return message, fix
+}
+
+func (f Fact) shortageWords() (message, fix string) {
 	to := f.Destination.String()
 	holder := choose(f.Culprit != Culprit{}, "; the heaviest consumer is "+f.Culprit.String(), "; who holds the ports is not known")
 	towards := f.inUse("port towards "+to, "ports towards "+to)
@@ -28,11 +36,8 @@ func (f Fact) portWords() (message, fix string) {
 		return "Connects are failing for want of a port: " + failed + holder + f.affected(), f.destinationFix()
 	case NoPortBound:
 		return "Connects are failing for want of a port, with " + format.Count(f.Bound) + " bound: " + failed + holder + f.affected(), f.boundFix()
-	case NamespacePortsInUse:
-		return fmt.Sprintf("In network namespace %d, %s%s", f.Namespace, towards, holder), "In that namespace: " + lowered(f.destinationFix())
 	case NamespaceNoPort:
-		return fmt.Sprintf("In network namespace %d, %s found no port%s%s", f.Namespace, failed, holder, f.affected()),
-			"In that namespace: " + lowered(f.destinationFix())
+		return failed + " found no port" + holder + f.affected(), f.destinationFix()
 	default:
 		// A few listeners in the range are not worth a word.
 		return towards + choose(20*f.Bound > f.Limit, ", with "+format.Count(f.Bound)+" more bound", "") + holder, f.destinationFix()
@@ -75,5 +80,3 @@ func (f Fact) boundFix() string {
 		return "Make the holder close the sockets that it has bound and does not use, or restart it (lsof -nP lists them as \"protocol: TCP\"). Until then, " + widen
 	}
 }
-
-func lowered(sentence string) string { return strings.ToLower(sentence[:1]) + sentence[1:] }
