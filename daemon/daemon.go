@@ -33,6 +33,9 @@ type Options struct {
 	// Observe, if set, is called after every run, on the loops that run the
 	// probes. It must be quick, and safe for concurrent use.
 	Observe func(Run)
+	// Describe, if set, adds pods' names to the snapshots that incidents and the log rest on.
+	// It must be safe for concurrent use.
+	Describe func(conntrack.Snapshot) conntrack.Snapshot
 }
 
 // A Run is one finished run of a probe.
@@ -81,6 +84,7 @@ func New(options Options) (*Daemon, error) {
 	if err != nil {
 		return nil, errors.Join(err, d.dialer.Close(), d.forgetter.Close())
 	}
+	d.node.Describe = options.Describe
 	d.checker = attempt.New(d.dialer)
 	d.guard = newGuard(d.node, &d.node.History, options, d.dialer.SetCaution, d.events.publish)
 	d.guard.cannotForget = d.forgetter.Err() != nil
@@ -173,7 +177,8 @@ func (d *Daemon) Check(ctx context.Context, spec probe.Spec) (probe.Result, erro
 	select {
 	case result := <-results:
 		if result.Blame == probe.BlameNode {
-			result.Evidence = d.guard.gather(0, result.Reason)
+			before := d.guard.incidents.totalsBefore(result.Reason)
+			result.Evidence = d.guard.read(d.node.Refresh).evidence(0, result.Reason, before)
 		}
 		return result, nil
 	case <-ctx.Done():

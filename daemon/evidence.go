@@ -1,9 +1,11 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"maps"
+	"net/netip"
 	"os"
 	"slices"
 	"strconv"
@@ -11,77 +13,168 @@ import (
 	"time"
 
 	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/node"
 	"github.com/nolinger/nolinger/probe"
 )
 
-const topConsumers = 5
+const (
+	topConsumers = 5
+	notKnown     = "not known"
+	// followEvery is the least time between two readings for incidents that go on.
+	followEvery = time.Second
+)
 
-// reportIncidents gives each new incident its evidence, and logs it so that it outlives the process.
+// reportIncidents gives each incident its evidence, and keeps that up to date.
 func (g *guard) reportIncidents(ctx context.Context) {
+	goesOn, rested := g.incidents.goesOn, (<-chan time.Time)(nil)
 	for ctx.Err() == nil || len(g.incidents.opened) > 0 {
 		select {
 		case <-ctx.Done():
 		case opened := <-g.incidents.opened:
-			opened.evidence.Store(g.gather(opened.ID, opened.Reason))
-			g.incidents.mu.Lock()
-			view := opened.view()
-			g.incidents.mu.Unlock()
-			g.publish(Event{Incident: &view})
-			g.logger.Warn("node incident", "id", view.ID, "reason", view.Reason, "message", view.Message, "started", view.Started,
-				"probes", view.Examples, "evidence", logValue(view.Evidence))
+			g.report(opened)
+		case <-goesOn:
+			g.follow()
+			goesOn, rested = nil, time.After(followEvery)
+		case <-rested:
+			goesOn = g.incidents.goesOn
 		}
 	}
 }
 
-// gather reads the node afresh, as the last census may be from before the trouble. That takes time, so it never runs on a loop.
-func (g *guard) gather(id uint64, reason probe.Reason) *probe.Evidence {
-	evidence := &probe.Evidence{Incident: id, Figures: map[string]float64{}, Consumers: []probe.Consumer{}}
-	node, counters := g.node.Refresh(), g.Take(time.Now())
-	figures := map[string]*uint64{
-		"conntrack_entries": counters.Entries, "conntrack_max": counters.Max, "conntrack_drops": counters.Drops,
-		"allocation_failures": counters.AllocationFailures, "time_wait": node.Ports.TimeWait,
+// report reads the node afresh, as the last census may be from before the trouble.
+// It logs the incident, so that it outlives the process.
+func (g *guard) report(opened *incident) {
+	now := g.read(g.node.Refresh)
+	g.incidents.keep(opened, now, now.evidence(opened.ID, opened.Reason, opened.before))
+	g.incidents.mu.Lock()
+	view := opened.view()
+	g.incidents.mu.Unlock()
+	g.publish(Event{Incident: &view})
+	g.logger.Warn("node incident", "id", view.ID, "reason", view.Reason, "message", view.Message, "started", view.Started,
+		"probes", view.Examples, "evidence", logValue(view.Evidence))
+}
+
+// follow counts on for the incidents that have shown a sign since their last reading.
+func (g *guard) follow() {
+	behind := g.incidents.behind()
+	if len(behind) == 0 {
+		return
 	}
-	if reason == probe.ReasonPortExhaustion && len(node.Ports.Destinations) > 0 {
-		fullest := node.Ports.Destinations[0]
-		evidence.Destination = fullest.Address.String()
-		figures["ports_used"], figures["ports_capacity"] = &fullest.Used, &fullest.Capacity
+	now := g.read(g.node.Snapshot)
+	for _, i := range behind {
+		if i.movedOn(now) && g.incidents.split(i, now.mostFailedSince(i.counted), now.at) {
+			continue
+		}
+		old, fresh := i.evidence.Load(), now.evidence(i.ID, i.Reason, i.before)
+		// A holder that has gone since is still the one to name.
+		if old.Holder != notKnown && fresh.Holder != old.Holder || old.Finding != "" && fresh.Finding == "" {
+			kept := *old
+			kept.Figures, kept.Affected = maps.Clone(old.Figures), fresh.Affected
+			now.countSince(i.before, kept.Figures)
+			fresh = &kept
+		}
+		g.incidents.keep(i, now, fresh)
 	}
-	if reason == probe.ReasonNoBuffers {
-		figures["neighbour_overflows"] = counters.NeighbourOverflows
-	}
-	if limit := new(syscall.Rlimit); reason == probe.ReasonFDLimit && syscall.Getrlimit(syscall.RLIMIT_NOFILE, limit) == nil {
-		figures["descriptors_limit"] = &limit.Cur
+}
+
+// movedOn reports that connects no longer fail towards the destination that ran out, but towards another.
+func (i *incident) movedOn(now *reading) bool {
+	return i.towards.IsValid() && now.failedSince(i.counted, failer{destination: i.towards}) == 0 && now.mostFailedSince(i.counted).IsValid()
+}
+
+// A reading is the node at one moment, with pods' names.
+type reading struct {
+	tally
+	at         time.Time
+	node       conntrack.Snapshot
+	neighbours *uint64
+}
+
+// read takes time, so it never runs on a loop.
+func (g *guard) read(snapshot func() conntrack.Snapshot) *reading {
+	r := &reading{at: time.Now()}
+	r.node = g.describe(snapshot())
+	sample := g.Take(time.Now())
+	// A snapshot's total is of the same moment as its destinations and consumers.
+	counters := sample.Counters
+	counters.AllocationFailures = cmp.Or(r.node.Ports.AllocationFailures, counters.AllocationFailures)
+	r.tally, r.neighbours = g.incidents.totals().next(counters, &r.node), sample.NeighbourOverflows
+	return r
+}
+
+// evidence counts from before. Only the node's findings say who is the holder.
+func (r *reading) evidence(id uint64, reason probe.Reason, before tally) *probe.Evidence {
+	evidence := &probe.Evidence{Incident: id, Time: r.at.UTC(), Figures: map[string]float64{}, Consumers: []probe.Consumer{}}
+	figures := map[string]*uint64{"conntrack_entries": r.Entries, "conntrack_max": r.Max, "time_wait": r.node.Ports.TimeWait}
+	switch reason {
+	case probe.ReasonConntrackFull:
+		cause := node.TableCause(&r.node)
+		evidence.Finding, evidence.Holder = cause.Message, cmp.Or(cause.Holder, notKnown)
+	case probe.ReasonPortExhaustion:
+		failed := r.mostFailedSince(before)
+		cause := node.PortsCause(&r.node, failed)
+		evidence.Finding, evidence.Holder = cause.Message, cmp.Or(cause.Holder, notKnown)
+		for _, d := range r.node.Ports.Destinations {
+			if d.Address == cmp.Or(cause.Destination, failed) {
+				evidence.Destination, figures["ports_used"], figures["ports_capacity"] = d.Address.String(), &d.Used, &d.Capacity
+			}
+		}
+		r.listProcesses(evidence, cause.Destination, before)
+	case probe.ReasonNoBuffers:
+		figures["neighbour_overflows"] = r.neighbours
+	case probe.ReasonFDLimit:
+		if limit := new(syscall.Rlimit); syscall.Getrlimit(syscall.RLIMIT_NOFILE, limit) == nil {
+			figures["descriptors_limit"] = &limit.Cur
+		}
 		// Since Linux 6.2 this size is the count, and reading it takes no descriptor.
 		if open, err := os.Stat("/proc/self/fd"); err == nil && open.Size() > 0 {
 			figures["descriptors_open"] = new(uint64(open.Size()))
 		}
+	default:
 	}
 	for name, figure := range figures {
 		if figure != nil {
 			evidence.Figures[name] = float64(*figure)
 		}
 	}
-	// Another namespace's ports are not the ones that ran out.
-	node.Consumers = slices.DeleteFunc(node.Consumers, func(c conntrack.Consumer) bool {
-		return reason == probe.ReasonPortExhaustion && !c.OwnNamespace
-	})
-	for _, c := range node.Consumers[:min(len(node.Consumers), topConsumers)] {
-		evidence.Consumers = append(evidence.Consumers, probe.Consumer{
-			Name: c.Name, Cgroup: c.Cgroup, Pod: c.Pod, Connects: c.Connects, AllocationFailures: c.AllocationFailures,
-		})
-	}
+	r.countSince(before, evidence.Figures)
 	return evidence
+}
+
+func (r *reading) listProcesses(evidence *probe.Evidence, full netip.AddrPort, before tally) {
+	for _, c := range r.node.Consumers {
+		if !c.OwnNamespace { // its ports are not the ones that ran out
+			continue
+		}
+		failed := r.failedSince(before, failer{name: c.Name, cgroup: c.Cgroup})
+		process := probe.Consumer{Name: c.Name, Cgroup: c.Cgroup, Pod: c.Pod, Connects: c.Connects, AllocationFailures: failed}
+		if failed > 0 {
+			evidence.Affected = append(evidence.Affected, process)
+		}
+		if full.IsValid() && c.Destination == full && c.HeldPorts != nil && *c.HeldPorts > 0 && len(evidence.Consumers) < topConsumers {
+			evidence.Consumers = append(evidence.Consumers, process)
+		}
+	}
+	slices.SortStableFunc(evidence.Affected, func(a, b probe.Consumer) int { return cmp.Compare(b.AllocationFailures, a.AllocationFailures) })
+	evidence.Affected = evidence.Affected[:min(len(evidence.Affected), topConsumers)]
 }
 
 // logValue gives each figure a key of its own, in text and in JSON logs.
 func logValue(evidence *probe.Evidence) slog.Value {
 	attrs := []slog.Attr{slog.String("destination", evidence.Destination)}
+	if evidence.Holder != "" {
+		attrs = append(attrs, slog.String("holder", evidence.Holder), slog.String("finding", evidence.Finding))
+	}
 	for _, name := range slices.Sorted(maps.Keys(evidence.Figures)) {
 		attrs = append(attrs, slog.Uint64(name, uint64(evidence.Figures[name])))
 	}
-	for i, c := range evidence.Consumers {
-		attrs = append(attrs, slog.Group("consumer"+strconv.Itoa(i+1),
-			"name", c.Name, "cgroup", c.Cgroup, "pod", c.Pod, "connects", c.Connects, "allocation_failures", c.AllocationFailures))
+	processes := func(key string, list []probe.Consumer) {
+		for i, c := range list {
+			attrs = append(attrs, slog.Group(key+strconv.Itoa(i+1),
+				"name", c.Name, "cgroup", c.Cgroup, "pod", c.Pod, "connects", c.Connects, "allocation_failures", c.AllocationFailures))
+		}
 	}
+	processes("consumer", evidence.Consumers)
+	processes("affected", evidence.Affected)
 	return slog.GroupValue(attrs...)
 }

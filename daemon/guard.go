@@ -24,6 +24,7 @@ const (
 type nodeReader interface {
 	DataPaths() []string
 	Refresh() node.Snapshot
+	Snapshot() node.Snapshot
 }
 
 // The guard acts on the node's samples: it keeps the incidents, and holds the daemon back when the table is nearly full.
@@ -34,6 +35,7 @@ type guard struct {
 	logger        *slog.Logger
 	setCaution    func(socket.Caution)
 	publish       func(Event)
+	describe      func(node.Snapshot) node.Snapshot
 
 	incidents    incidentLog
 	holdingBack  atomic.Bool
@@ -45,9 +47,12 @@ type guard struct {
 }
 
 func newGuard(reader nodeReader, history *node.History, options Options, setCaution func(socket.Caution), publish func(Event)) *guard {
+	if options.Describe == nil {
+		options.Describe = func(s node.Snapshot) node.Snapshot { return s }
+	}
 	return &guard{
 		History: history, node: reader, ports: options.Socket, logger: options.Logger, setCaution: setCaution, publish: publish,
-		incidents: incidentLog{opened: make(chan *incident, maxIncidents)},
+		describe: options.Describe, incidents: incidentLog{opened: make(chan *incident, maxIncidents), goesOn: make(chan struct{}, 1)},
 	}
 }
 
@@ -61,6 +66,9 @@ func (g *guard) react(sample *node.Sample) {
 	}
 	g.setCaution(socket.Caution{Rest: g.restForDataPaths(), Frugal: sample.NearlyFull, KeepPorts: sample.MayRefuse()})
 
+	if g.reactedAt.IsZero() {
+		g.incidents.countFrom(sample.Counters)
+	}
 	// Trouble that hits only other processes is an incident too.
 	if sample.Dropped.At.After(g.reactedAt) && sample.NearlyFull {
 		g.incidents.note(probe.ReasonConntrackFull, "the node's conntrack table was full, and packets were dropped", sample.At)
@@ -69,9 +77,10 @@ func (g *guard) react(sample *node.Sample) {
 		g.incidents.note(probe.ReasonNoBuffers, "the node's neighbour table was full, and packets were dropped", sample.At)
 	}
 	if sample.Failed.At.After(g.reactedAt) {
-		g.incidents.note(probe.ReasonPortExhaustion, "connects on this node found no free port", sample.At)
+		g.incidents.note(probe.ReasonPortExhaustion, noFreePort, sample.At)
 	}
 	g.reactedAt = sample.At
+	g.incidents.countFrom(sample.Counters)
 }
 
 func (g *guard) restForDataPaths() time.Duration {

@@ -19,11 +19,12 @@ type fakeNode struct {
 	dataPaths                          []string
 }
 
-func (n *fakeNode) DataPaths() []string         { return n.dataPaths }
-func (n *fakeNode) Refresh() conntrack.Snapshot { return conntrack.Snapshot{} }
+func (n *fakeNode) DataPaths() []string          { return n.dataPaths }
+func (n *fakeNode) Refresh() conntrack.Snapshot  { return conntrack.Snapshot{} }
+func (n *fakeNode) Snapshot() conntrack.Snapshot { return conntrack.Snapshot{} }
 
 func (n *fakeNode) Counters() conntrack.Counters {
-	return conntrack.Counters{Entries: &n.entries, Max: new(uint64(1000)), Drops: &n.drops, AllocationFailures: &n.allocationFailures}
+	return conntrack.Counters{Entries: new(n.entries), Max: new(uint64(1000)), Drops: new(n.drops), AllocationFailures: new(n.allocationFailures)}
 }
 
 func (n *fakeNode) history() *node.History {
@@ -143,6 +144,7 @@ func TestHistoryIsBoundedAndKeepsWhatGoesOn(t *testing.T) {
 func TestOthersTroubleIsAnIncident(t *testing.T) {
 	s := simulate(t)
 	s.look(s.now)
+	s.node.entries = 500
 	s.node.drops++ // a race for a tuple, as the table has room
 	s.look(s.now.Add(time.Second))
 	same(t, "incidents", len(s.Incidents()), "0")

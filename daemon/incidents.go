@@ -1,11 +1,14 @@
 package daemon
 
 import (
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/node"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -14,6 +17,8 @@ const (
 	// quietFor ends an incident; the same cause after that is a new one.
 	quietFor    = time.Minute
 	maxExamples = 5
+
+	noFreePort = "connects on this node found no free port"
 )
 
 // An Incident is a spell of node trouble with one cause, however many probes it hit.
@@ -31,22 +36,30 @@ type Incident struct {
 	Probes  int    `json:"probes"`
 	// Examples names the first few of those probes.
 	Examples []string `json:"examples"`
-	// Evidence is from its start, and nil for the moment that gathering it takes.
+	// Evidence follows it while it goes on, and is nil for the moment that gathering it takes.
 	Evidence *probe.Evidence `json:"evidence"`
 }
 
 type incident struct {
 	Incident // guarded by the log's lock
 	evidence atomic.Pointer[probe.Evidence]
+	before   tally // the totals at its start
+
+	// Only the goroutine that gathers evidence changes these, under the log's lock.
+	counted   tally
+	countedAt time.Time
+	towards   netip.AddrPort // the destination whose own ports ran out, if any
 }
 
 // incidentLog is the recent incidents, oldest first.
 type incidentLog struct {
 	opened chan *incident // those that still need evidence
+	goesOn chan struct{}  // there has been a further sign of a shortage
 
 	mu     sync.Mutex
 	recent []*incident
 	lastID uint64
+	latest tally
 }
 
 // note records a sign of trouble, and returns the incident that it belongs to.
@@ -58,11 +71,26 @@ func (l *incidentLog) note(reason probe.Reason, message string, at time.Time) *i
 			if at.After(open.LastSeen) {
 				open.LastSeen = at
 			}
+			if isShortage(reason) {
+				select {
+				case l.goesOn <- struct{}{}:
+				default:
+				}
+			}
 			return open
 		}
 	}
+	return l.open(reason, message, at, l.latest)
+}
+
+func isShortage(reason probe.Reason) bool {
+	return reason == probe.ReasonPortExhaustion || reason == probe.ReasonConntrackFull
+}
+
+// open starts an incident. The caller holds the lock.
+func (l *incidentLog) open(reason probe.Reason, message string, at time.Time, before tally) *incident {
 	l.lastID++
-	opened := &incident{Incident: Incident{ID: l.lastID, Reason: reason, Message: message, Started: at, LastSeen: at, Examples: []string{}}}
+	opened := &incident{Incident: Incident{ID: l.lastID, Reason: reason, Message: message, Started: at, LastSeen: at, Examples: []string{}}, before: before}
 	if len(l.recent) == maxIncidents {
 		// The one that went quiet first makes room, so one that goes on is never split.
 		quietest := slices.MinFunc(l.recent, func(a, b *incident) int { return a.LastSeen.Compare(b.LastSeen) })
@@ -74,6 +102,68 @@ func (l *incidentLog) note(reason probe.Reason, message string, at time.Time) *i
 	default: // the log is blocked, and probes must not wait for it
 	}
 	return opened
+}
+
+// split ends an incident at its last reading, and opens one for another destination.
+// It refuses if that has had one lately, so that two which fail by turns do not open one for each turn.
+func (l *incidentLog) split(old *incident, towards netip.AddrPort, at time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if slices.ContainsFunc(l.recent, func(i *incident) bool { return i.towards == towards && at.Sub(i.LastSeen) < quietFor }) {
+		return false
+	}
+	seen := old.LastSeen
+	old.LastSeen = old.countedAt
+	l.open(old.Reason, noFreePort, seen, old.counted)
+	return true
+}
+
+// behind lists the shortages that have shown a sign since their evidence was gathered.
+func (l *incidentLog) behind() []*incident {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(l.recent), func(i *incident) bool {
+		return !isShortage(i.Reason) || i.countedAt.IsZero() || !i.LastSeen.After(i.countedAt)
+	})
+}
+
+// keep gives an incident the evidence of a reading.
+func (l *incidentLog) keep(i *incident, now *reading, evidence *probe.Evidence) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if i.Reason == probe.ReasonPortExhaustion {
+		l.latest.failures = now.failures
+		if !i.towards.IsValid() {
+			i.towards = node.PortsCause(&now.node, now.mostFailedSince(i.before)).Destination
+		}
+	}
+	i.counted, i.countedAt = now.tally, now.at
+	i.evidence.Store(evidence)
+}
+
+// countFrom sets the counters from which the next incident counts.
+func (l *incidentLog) countFrom(counters conntrack.Counters) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.latest.Counters = counters
+}
+
+func (l *incidentLog) totals() tally {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.latest
+}
+
+// totalsBefore gives those at the start of the trouble of a reason that goes on now.
+func (l *incidentLog) totalsBefore(reason probe.Reason) tally {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, open := range slices.Backward(l.recent) {
+		if open.Reason == reason && time.Since(open.LastSeen) < quietFor {
+			return open.before
+		}
+	}
+	return l.latest
 }
 
 // count adds a probe's result to its incident; it keeps the entry's incidents up to date.

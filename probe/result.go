@@ -96,15 +96,25 @@ type Result struct {
 type Evidence struct {
 	// Incident is the number of the incident that the result belongs to, if any.
 	Incident uint64 `json:"incident,omitempty"`
+	// Time is when the node was read.
+	Time time.Time `json:"time,omitzero"`
 	// Figures holds those that could be read, such as conntrack_entries and conntrack_max.
+	// Those that count failures and drops cover the incident alone, up to its last sign.
 	Figures map[string]float64 `json:"figures"`
-	// Destination is the address with the most ports in use, if ports ran out.
+	// Destination is the address towards which ports ran out, if they did.
 	Destination string `json:"destination,omitempty"`
-	// Consumers are the processes that used the most.
+	// Finding is the node's finding about the ports or entries that ran out, if it had one.
+	Finding string `json:"finding,omitempty"`
+	// Holder is who held them according to that finding, or "not known". It is empty for other faults.
+	Holder string `json:"holder,omitempty"`
+	// Affected are the processes whose connects found no port during the incident.
+	Affected []Consumer `json:"affected,omitempty"`
+	// Consumers are the processes that held the most ports towards Destination.
 	Consumers []Consumer `json:"consumers"`
 }
 
-// Consumer is the processes of one name in one cgroup.
+// Consumer is the processes of one name in one cgroup. Connects counts from when it was
+// first seen, and AllocationFailures from the start of the incident.
 type Consumer struct {
 	Name               string `json:"name"`
 	Cgroup             string `json:"cgroup"`

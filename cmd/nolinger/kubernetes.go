@@ -31,8 +31,12 @@ type kubernetesFlags struct {
 	namespaces                    []string
 	gates, explain, nodeCondition bool
 
-	choice pods.Choice      // set by check
-	client *rest.RESTClient // set by connect
+	choice pods.Choice // set by check
+
+	// These are set by connect.
+	client  *rest.RESTClient
+	watcher *pods.Watcher
+	namer   *names.Namer
 }
 
 func (f *kubernetesFlags) add(command *cobra.Command) {
@@ -80,12 +84,18 @@ func (f *kubernetesFlags) check() error {
 }
 
 // connect reads the credentials. It sends nothing, so the daemon starts while the API server is away.
-func (f *kubernetesFlags) connect(logger *slog.Logger) (err error) {
-	if f.enabled {
-		klog.SetSlogLogger(logger)
-		f.client, err = pods.NewClient(f.kubeconfig, "nolinger/"+version())
+func (f *kubernetesFlags) connect(options *daemon.Options, logger *slog.Logger) (err error) {
+	if !f.enabled {
+		return nil
 	}
-	return err
+	klog.SetSlogLogger(logger)
+	if f.client, err = pods.NewClient(f.kubeconfig, "nolinger/"+version()); err != nil {
+		return err
+	}
+	f.watcher = pods.NewWatcher(f.client, f.node)
+	f.namer = names.New(f.watcher)
+	options.Describe = f.namer.Describe
+	return nil
 }
 
 // start returns the node document with pods' names, and whether the first list of pods has been applied.
@@ -93,7 +103,7 @@ func (f *kubernetesFlags) start(ctx context.Context, parts *errgroup.Group, d *d
 	if !f.enabled {
 		return d.Node, func() bool { return true }
 	}
-	watcher, recorder := pods.NewWatcher(f.client, f.node), events.NewRecorder(f.client, f.node, logger)
+	watcher, namer, recorder := f.watcher, f.namer, events.NewRecorder(f.client, f.node, logger)
 	probes := &feed.Feed{Apply: d.Apply, Record: recorder.Pod, Logger: logger, Choice: f.choice, AllAddresses: allAddresses}
 	if f.gates {
 		gates := gate.New(gate.Options{Client: f.client, Daemon: d, Logger: logger, Feed: probes})
@@ -101,7 +111,6 @@ func (f *kubernetesFlags) start(ctx context.Context, parts *errgroup.Group, d *d
 		parts.Go(func() error { gates.Run(ctx); return nil })
 	}
 	watcher.OnChange(probes.PodChanged)
-	namer := names.New(watcher)
 	watcher.OnChange(namer.PodChanged)
 	node = func() conntrack.Snapshot { return namer.Describe(d.Node()) }
 	if shielded.Running() {

@@ -91,7 +91,7 @@ func (f *runFlags) check() error {
 func (f *runFlags) run(command *cobra.Command) error {
 	reload := hangups(command.Context())
 	logger := f.log.logger(command.ErrOrStderr())
-	if err := f.kubernetes.connect(logger); err != nil {
+	if err := f.kubernetes.connect(&f.daemon, logger); err != nil {
 		return err
 	}
 	listener, err := net.Listen("tcp", f.listen)

@@ -25,7 +25,9 @@ type Sampler struct {
 	Source  Accounting
 	Conn    *ctnetlink.Conn
 	History History
-	paths   dataPaths
+	// Describe, if set before Run, names pods in what is logged.
+	Describe func(Snapshot) Snapshot
+	paths    dataPaths
 
 	surveying sync.Mutex // held over dumps; only Refresh, and readers before the first survey, wait for it
 	latest    atomic.Pointer[survey]

@@ -63,6 +63,9 @@ func (s *Sampler) logVerdicts(wanted <-chan freshness) {
 		if snapshot.Verdict == verdict || snapshot.Source == Off {
 			continue
 		}
+		if s.Describe != nil {
+			snapshot = s.Describe(snapshot)
+		}
 		if verdict = snapshot.Verdict; verdict == OK || len(snapshot.Findings) == 0 {
 			s.logger.Info("node verdict changed", "verdict", verdict)
 		} else {

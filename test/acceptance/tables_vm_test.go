@@ -48,8 +48,8 @@ func TestVMFullConntrackTableFailsNoHealthyTarget(t *testing.T) {
 			})
 		}
 		evidence := d.expectOneIncident(t, "conntrack_full").Evidence
-		if len(evidence.Figures) == 0 || len(evidence.Consumers) == 0 {
-			t.Errorf("want figures and consumers as evidence: %s", d.get(t, "/api/v1/incidents"))
+		if len(evidence.Figures) == 0 || len(evidence.Consumers) > 0 {
+			t.Errorf("want figures as evidence, and no holder of ports: %s", d.get(t, "/api/v1/incidents"))
 		}
 	})
 

@@ -13,6 +13,7 @@ import (
 	"github.com/nolinger/nolinger/internal/kernel/netns"
 	"github.com/nolinger/nolinger/internal/kernel/sockdiag"
 	"github.com/nolinger/nolinger/internal/kernel/sysctl"
+	"github.com/nolinger/nolinger/internal/node"
 	"github.com/nolinger/nolinger/internal/ports"
 )
 
@@ -30,7 +31,7 @@ type Counts struct {
 
 // Limits are the kernel's settings.
 type Limits struct {
-	// Ports is the size of the ephemeral range. Entries is 0 if the table has no limit.
+	// Ports is the ephemeral range less the reserved ports. Entries is 0 if the table has no limit.
 	Ports, Entries uint64
 	// PortLife is how long a connection that ended with FIN keeps its port from the next.
 	PortLife time.Duration
@@ -75,6 +76,10 @@ func Open(targets []netip.AddrPort, targetNamespace string, untracked error) *Ce
 
 func (c *Census) openSockets(targetNamespace string, loopback bool) (err error) {
 	c.Limits.Ports, c.Limits.PortLife = uint64(c.ephemeral.Size()), time.Minute
+	if rules, err := node.ReadPortRules(sysctl.Text); err == nil {
+		// A limit of 0 would mean that there is none.
+		c.Limits.Ports = max(*rules.Capacity, 1)
+	}
 	// Unread, these leave the longer life, which errs towards a warning.
 	reuse, _ := sysctl.Number("ipv4/tcp_tw_reuse")
 	timestamps, _ := sysctl.Number("ipv4/tcp_timestamps")

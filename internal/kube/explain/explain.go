@@ -107,7 +107,7 @@ func (e *Explainer) explain(ctx context.Context, f *failure) {
 	var eventType string
 	var text []string
 	if r := recordOf(e.history, f, spec); r != nil {
-		eventType, text = fromRecord(f, r, e.daemon.Incidents(), new(e.node()))
+		eventType, text = fromRecord(f, r, e.daemon.Incidents())
 	} else {
 		eventType, text = e.fromSecondRun(ctx, f, spec)
 	}
@@ -118,7 +118,7 @@ func (e *Explainer) explain(ctx context.Context, f *failure) {
 }
 
 // fromRecord gives an Event's type and sentences, or no type if there is nothing to say.
-func fromRecord(f *failure, r *record, incidents []daemon.Incident, node *conntrack.Snapshot) (eventType string, text []string) {
+func fromRecord(f *failure, r *record, incidents []daemon.Incident) (eventType string, text []string) {
 	if f.restart() && !f.signalled() && r.count(fate.failed) < r.spec.FailureThreshold {
 		return "", nil // It ended by itself, for all that shows.
 	}
@@ -126,10 +126,10 @@ func fromRecord(f *failure, r *record, incidents []daemon.Incident, node *conntr
 	from, to := r.attempts[0].Time, r.judged(r.last())
 	if lacked := r.lacked(); len(lacked) > 0 {
 		incidents = slices.DeleteFunc(slices.Clone(incidents), func(i daemon.Incident) bool { return !slices.Contains(lacked, i.Reason) })
-		return corev1.EventTypeWarning, append(text, incidentBetween(incidents, node, from, to))
+		return corev1.EventTypeWarning, append(text, incidentBetween(incidents, from, to))
 	}
 	full := slices.ContainsFunc(r.attempts, func(a shield.Attempt) bool { return a.TableFull })
-	switch short := full || incidentBetween(incidents, node, from, to) != ""; {
+	switch short := full || incidentBetween(incidents, from, to) != ""; {
 	case short && r.gotThrough():
 		text = append(text, "The node was short of ports or conntrack entries around then, but that did not stop these attempts.")
 	case short:

@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/daemon"
 	"github.com/nolinger/nolinger/internal/shield"
 	"github.com/nolinger/nolinger/probe"
@@ -145,12 +144,27 @@ func TestEventRestsOnTheKubeletsAttempts(t *testing.T) {
 			f, got := &failures(old, current, change)[0], "no record"
 			if r := recordOf(c.attempts, f, f.spec()); r != nil {
 				incidents := []daemon.Incident{{Reason: c.incident, Started: change.Add(-time.Minute), LastSeen: change}}
-				eventType, text := fromRecord(f, r, incidents, &conntrack.Snapshot{})
+				eventType, text := fromRecord(f, r, incidents)
 				got = strings.Join(append([]string{eventType}, text...), " ")
 			}
 			if !regexp.MustCompile(c.want).MatchString(got) {
 				t.Errorf("got %q, want %s", got, c.want)
 			}
 		})
+	}
+}
+
+func TestEventNamesOnlyTheFindingsHolder(t *testing.T) {
+	kubelet := []probe.Consumer{{Name: "kubelet"}}
+	for want, evidence := range map[string]probe.Evidence{
+		"who held them is not known.":                    {Holder: "not known", Consumers: kubelet},
+		"who held them is not known; affected: kubelet.": {Holder: "not known", Affected: kubelet},
+		"Full; the holder is not known.":                 {Finding: "Full", Holder: "not known", Consumers: kubelet},
+		"hog holds them; affected: kubelet.":             {Finding: "hog holds them", Holder: "hog", Affected: kubelet},
+	} {
+		evidence.Time = change
+		if got := figures(&evidence); got != " At 12:00:00 UTC: "+want {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
 }

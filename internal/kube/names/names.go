@@ -57,8 +57,8 @@ func (n *Namer) byUID(present []*corev1.Pod) map[string]string {
 	return names
 }
 
-func (n *Namer) at(address netip.AddrPort) string {
-	if pod := n.pods.ByAddress(address.Addr()); pod != nil {
+func (n *Namer) at(address netip.Addr) string {
+	if pod := n.pods.ByAddress(address); pod != nil {
 		return nameOf(pod)
 	}
 	return ""
@@ -68,15 +68,16 @@ func (n *Namer) at(address netip.AddrPort) string {
 func (n *Namer) Describe(snapshot conntrack.Snapshot) conntrack.Snapshot {
 	present := n.pods.Pods()
 	node.NamePods(&snapshot, n.byUID(present))
+	node.NameHolders(&snapshot, n.at)
 	snapshot.KubeletProbes = probeCosts(present)
 	for i := range snapshot.Ports.Destinations {
-		snapshot.Ports.Destinations[i].Pod = n.at(snapshot.Ports.Destinations[i].Address)
+		snapshot.Ports.Destinations[i].Pod = n.at(snapshot.Ports.Destinations[i].Address.Addr())
 	}
 	consumers := [][]conntrack.Consumer{snapshot.Consumers}
 	for _, namespace := range snapshot.Namespaces {
 		consumers = append(consumers, namespace.Consumers)
 		for i := range namespace.Destinations {
-			namespace.Destinations[i].Pod = n.at(namespace.Destinations[i].Address)
+			namespace.Destinations[i].Pod = n.at(namespace.Destinations[i].Address.Addr())
 		}
 	}
 	for _, list := range consumers {

@@ -1,6 +1,8 @@
 package pressure
 
 import (
+	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -8,6 +10,7 @@ import (
 
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/internal/node"
+	"github.com/nolinger/nolinger/internal/report/finding"
 )
 
 // hold is how long readings must agree before the node is called well again.
@@ -17,25 +20,58 @@ const hold = time.Minute
 type reading struct {
 	status          corev1.ConditionStatus
 	reason, message string
+	// holders is whom the message names, and at is when it was read.
+	holders string
+	at      time.Time
 }
 
 // read judges by the figures, since a warning verdict may only mean a table that is not read.
 func read(snapshot *conntrack.Snapshot, wasShort bool) reading {
 	switch fullest, crowded := node.Fullest(snapshot, node.Crowded, wasShort); {
 	case snapshot.Verdict == conntrack.Critical || crowded:
-		what, _ := fullest.Words()
-		if snapshot.Verdict == conntrack.Critical && len(snapshot.Findings) > 0 {
-			what = snapshot.Findings[0].Message
-		}
-		return reading{corev1.ConditionTrue, "ShortOfPortsOrEntries", what}
+		return shortage(snapshot, fullest)
 	case snapshot.Verdict == conntrack.Unknown || snapshot.Conntrack.Entries == nil || snapshot.Conntrack.Max == nil:
-		return reading{corev1.ConditionUnknown, "FiguresUnavailable", "Ports or conntrack entries cannot be counted; nolinger doctor says why"}
+		return reading{status: corev1.ConditionUnknown, reason: "FiguresUnavailable", message: "Ports or conntrack entries cannot be counted; nolinger doctor says why"}
 	}
 	message := "The node has ephemeral ports and conntrack entries to spare"
 	if len(snapshot.DataPaths) > 0 {
 		message += "; the table of " + strings.Join(snapshot.DataPaths, " and ") + " is not read"
 	}
-	return reading{corev1.ConditionFalse, "SufficientHeadroom", message}
+	return reading{status: corev1.ConditionFalse, reason: "SufficientHeadroom", message: message}
+}
+
+// shortage gives the gravest finding about each resource, as they may have different holders.
+func shortage(snapshot *conntrack.Snapshot, fullest finding.Fact) reading {
+	causes := []node.Cause{node.TableCause(snapshot), node.PortsCause(snapshot, netip.AddrPort{})}
+	causes = slices.DeleteFunc(causes, func(c node.Cause) bool { return c.Message == "" })
+	if snapshot.Verdict == conntrack.Critical && len(snapshot.Findings) > 0 {
+		gravest := snapshot.Findings[0].Message
+		if i := slices.IndexFunc(causes, func(c node.Cause) bool { return c.Message == gravest }); i > 0 {
+			slices.Reverse(causes)
+		} else if len(causes) == 0 {
+			causes = append(causes, node.Cause{Message: gravest})
+		}
+	}
+	if len(causes) == 0 { // below a warning, and not yet well
+		causes = append(causes, node.CauseOf(snapshot, fullest))
+	}
+	var messages, holders []string
+	for _, cause := range causes {
+		messages, holders = append(messages, cause.Message), append(holders, cause.Holder)
+	}
+	slices.Sort(holders)
+	return reading{
+		status: corev1.ConditionTrue, reason: "ShortOfPortsOrEntries",
+		message: strings.Join(messages, ". "), holders: strings.TrimSpace(strings.Join(holders, " ")),
+	}
+}
+
+// text dates a message that has figures. The date comes first, where no limit of length cuts it off.
+func (r reading) text() string {
+	if r.status != corev1.ConditionTrue {
+		return r.message
+	}
+	return "At " + r.at.UTC().Format(time.DateTime) + " UTC: " + r.message
 }
 
 // A judge turns readings into a condition that does not flap.
@@ -48,11 +84,12 @@ type judge struct {
 
 // next takes a reading. The first counts at once, and so does any worse one.
 func (j *judge) next(r reading, now time.Time) reading {
+	r.at = now
 	if r.status != j.differing {
 		j.differing, j.since = r.status, now
 	}
 	worse := r.status == corev1.ConditionTrue || j.current.status == corev1.ConditionFalse
-	if r.status != j.current.status && (j.current.status == "" || worse || now.Sub(j.since) >= hold) {
+	if r.status == j.current.status || j.current.status == "" || worse || now.Sub(j.since) >= hold {
 		j.current = r
 	}
 	return j.current

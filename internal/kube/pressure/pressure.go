@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,6 +26,10 @@ const (
 	requestTimeout = 10 * time.Second
 	// refetch bounds how long the condition is missing from a Node that was registered anew.
 	refetch = 10 * time.Minute
+	// reword is the least time between two writes that change only the figures.
+	reword = 30 * time.Second
+	// maxNamed bounds the Events of one spell of pressure.
+	maxNamed = 5
 )
 
 // A Reporter keeps one node's condition.
@@ -39,8 +44,14 @@ type Reporter struct {
 	// stored is the status that the API server held when it was last fetched or written.
 	stored  corev1.ConditionStatus
 	fetched time.Time
+	// since is when that status began. message is the last one written, without its date.
+	since   metav1.Time
+	message string
+	written time.Time
 	// announced tells that the last Event, of this daemon or the one before, was of pressure.
 	announced bool
+	// named is the holders that the Events of this spell have named.
+	named []string
 }
 
 // Run reports until ctx ends. The condition then stays as it is.
@@ -69,15 +80,18 @@ func (r *Reporter) report(ctx context.Context) error {
 	node := r.Read()
 	now := r.judge.next(read(&node, r.announced), time.Now())
 	r.announce(now)
-	if now.status == r.stored {
+	outdated := now.status == corev1.ConditionTrue && now.message != r.message && time.Since(r.written) >= reword
+	if now.status == r.stored && !outdated {
 		return nil
 	}
-	// A write that fails may have taken effect all the same.
-	r.stored = ""
+	if now.status != r.stored {
+		// A write that fails may have taken effect all the same.
+		r.stored, r.since = "", metav1.Now()
+	}
 	if err := r.write(ctx, now); err != nil {
 		return err
 	}
-	r.stored = now.status
+	r.stored, r.message, r.written = now.status, now.message, time.Now()
 	return nil
 }
 
@@ -91,7 +105,7 @@ func (r *Reporter) fetch(ctx context.Context) error {
 	r.stored = ""
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == conditionType {
-			r.stored = condition.Status
+			r.stored, r.since = condition.Status, condition.LastTransitionTime
 		}
 	}
 	if r.fetched.IsZero() {
@@ -102,22 +116,22 @@ func (r *Reporter) fetch(ctx context.Context) error {
 }
 
 func (r *Reporter) announce(now reading) {
+	newHolder := now.holders != "" && len(r.named) > 0 && len(r.named) < maxNamed && !slices.Contains(r.named, now.holders)
 	switch {
-	case now.status == corev1.ConditionTrue && !r.announced:
-		r.announced = true
-		r.Recorder.Node(corev1.EventTypeWarning, "ConnectionPressure", now.message)
+	case now.status == corev1.ConditionTrue && (!r.announced || newHolder):
+		r.announced, r.named = true, append(r.named, now.holders)
+		r.Recorder.Node(corev1.EventTypeWarning, "ConnectionPressure", now.text())
 	case now.status == corev1.ConditionFalse && r.announced:
-		r.announced = false
+		r.announced, r.named = false, nil
 		r.Recorder.Node(corev1.EventTypeNormal, "ConnectionPressureOver", now.message)
 	}
 }
 
 func (r *Reporter) write(ctx context.Context, now reading) error {
-	at := metav1.Now()
 	// A whole NodeStatus would send empty fields that are not ours.
 	patch, err := json.Marshal(map[string]map[string][]corev1.NodeCondition{"status": {"conditions": {{
-		Type: conditionType, Status: now.status, Reason: now.reason, Message: printable.Line(now.message, 1024),
-		LastHeartbeatTime: at, LastTransitionTime: at,
+		Type: conditionType, Status: now.status, Reason: now.reason, Message: printable.Line(now.text(), 1024),
+		LastHeartbeatTime: metav1.Now(), LastTransitionTime: r.since,
 	}}}})
 	if err != nil {
 		return err

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/kube/events"
 )
 
 // oneNode answers as an API server whose Node has the status of the last patch.
@@ -36,20 +37,24 @@ func (n *oneNode) RoundTrip(r *http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(*n.body.Load()))}, nil
 }
 
+func (n *oneNode) client(t *testing.T) *rest.RESTClient {
+	scheme := runtime.NewScheme()
+	if err := corev1.AddToScheme(scheme); err != nil {
+		t.Fatal(err)
+	}
+	client, err := rest.RESTClientFor(&rest.Config{Transport: n, ContentConfig: rest.ContentConfig{
+		GroupVersion: &corev1.SchemeGroupVersion, NegotiatedSerializer: serializer.NewCodecFactory(scheme).WithoutConversion(),
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return client
+}
+
 func TestALostConditionIsWrittenAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var node oneNode
-		scheme := runtime.NewScheme()
-		if err := corev1.AddToScheme(scheme); err != nil {
-			t.Fatal(err)
-		}
-		client, err := rest.RESTClientFor(&rest.Config{Transport: &node, ContentConfig: rest.ContentConfig{
-			GroupVersion: &corev1.SchemeGroupVersion, NegotiatedSerializer: serializer.NewCodecFactory(scheme).WithoutConversion(),
-		}})
-		if err != nil {
-			t.Fatal(err)
-		}
-		r := Reporter{Client: client, Node: "a", Read: func() (none conntrack.Snapshot) { return none }, Logger: slog.New(slog.DiscardHandler)}
+		r := Reporter{Client: node.client(t), Node: "a", Read: func() (none conntrack.Snapshot) { return none }, Logger: slog.New(slog.DiscardHandler)}
 		node.body.Store(new("{}"))
 		go r.Run(t.Context())
 		time.Sleep(time.Hour + time.Second)
@@ -58,6 +63,25 @@ func TestALostConditionIsWrittenAgain(t *testing.T) {
 		time.Sleep(refetch)
 		if all := node.patches.Load(); steady != 1 || all != 2 {
 			t.Errorf("%d writes in a steady hour and %d after the loss, want one each", steady, all-steady)
+		}
+	})
+}
+
+func TestTheConditionsFiguresAreRecentAndDated(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var node oneNode
+		node.body.Store(new("{}"))
+		logger, entries := slog.New(slog.DiscardHandler), uint64(700)
+		r := Reporter{Client: node.client(t), Node: "a", Recorder: events.NewRecorder(nil, "a", logger), Logger: logger, Read: func() conntrack.Snapshot {
+			entries++
+			return conntrack.Snapshot{Conntrack: conntrack.Table{Entries: &entries, Max: new(uint64(1000))}}
+		}}
+		go r.Run(t.Context())
+		time.Sleep(61 * time.Second)
+		for _, want := range []string{"At 2000-01-01 00:01:00 UTC: 713 of 1,000", `"lastTransitionTime":"2000-01-01T00:00:00Z"`} {
+			if body := *node.body.Load(); !strings.Contains(body, want) || node.patches.Load() != 3 {
+				t.Errorf("want 3 writes and %s, got %d and %s", want, node.patches.Load(), body)
+			}
 		}
 	})
 }

@@ -34,11 +34,16 @@ func (n *namer) evidence(shared *probe.Evidence) *probe.Evidence {
 		n.node, n.readAt = n.read(), time.Now()
 	}
 	named := *shared
-	named.Consumers = slices.Clone(shared.Consumers)
-	for i, consumer := range named.Consumers {
-		named.Consumers[i].Pod = cmp.Or(n.node.PodNames[consumer.Pod], consumer.Pod)
-	}
+	named.Consumers, named.Affected = n.processes(shared.Consumers), n.processes(shared.Affected)
 	return &named
+}
+
+func (n *namer) processes(shared []probe.Consumer) []probe.Consumer {
+	named := slices.Clone(shared)
+	for i, process := range named {
+		named[i].Pod = cmp.Or(n.node.PodNames[process.Pod], process.Pod)
+	}
+	return named
 }
 
 func (n *namer) incident(incident daemon.Incident) incidentDocument {

@@ -7,6 +7,7 @@
 //	/set?port=http:8000=failing   changes what a port does
 //	/accepted                     counts the connections accepted on those ports
 //	/exhaust?to=ADDRESS           holds connections to ADDRESS until no source port is left, and counts them
+//	/flood?to=ADDRESS             sends a UDP datagram to ADDRESS from each of 2,000 ports, and counts them
 //	/dial?to=ADDRESS              connects as the kubelet's prober does, and gives the source port
 //	/caller?path=/hook            gives the source port of the last request for a path on those ports, or 0
 //	/exit                         ends the program, once it has answered
@@ -24,7 +25,7 @@ import (
 	"time"
 )
 
-const mostHeld = 1000
+const mostHeld, floodFrom, floodFlows = 1000, 10000, 2000
 
 type target struct {
 	mu    sync.Mutex
@@ -42,6 +43,7 @@ func main() {
 	handle("/set", func(r *http.Request) (int, error) { return 0, t.set(r.FormValue("port")) })
 	handle("/accepted", func(*http.Request) (int, error) { return int(accepted.Load()), nil })
 	handle("/exhaust", func(r *http.Request) (int, error) { return t.exhaust(r.FormValue("to")) })
+	handle("/flood", func(r *http.Request) (int, error) { return flood(r.FormValue("to")) })
 	handle("/dial", func(r *http.Request) (int, error) { return dialAsProber(r.FormValue("to")) })
 	handle("/caller", func(r *http.Request) (int, error) {
 		last, _ := callers.Load(r.FormValue("path"))
@@ -107,4 +109,23 @@ func (t *target) exhaust(address string) (int, error) {
 		t.held = append(t.held, conn)
 	}
 	return 0, fmt.Errorf("ports are left after %d connections", mostHeld)
+}
+
+// flood uses the same ports each time, so a second call renews the entries of the first.
+func flood(address string) (sent int, err error) {
+	to, err := net.ResolveUDPAddr("udp", address)
+	if err != nil {
+		return 0, err
+	}
+	for ; sent < floodFlows; sent++ {
+		conn, err := net.DialUDP("udp", &net.UDPAddr{Port: floodFrom + sent}, to)
+		if err != nil {
+			return sent, err
+		}
+		_, err = conn.Write([]byte{0})
+		if err = errors.Join(err, conn.Close()); err != nil {
+			return sent, err
+		}
+	}
+	return sent, nil
 }
