@@ -32,7 +32,8 @@ func newDoctorCommand() *cobra.Command {
 		Use:   "doctor [-f PATH...]",
 		Short: "Show the node's headroom, who uses it, and what to fix",
 		Long: `Show the node's headroom, who uses it, and what to fix. It needs no daemon and
-sends no probe. If a daemon listens on this node, it asks that what is shielded.
+sends no probe. If a daemon listens on this node, it asks that for pods' names,
+for recent trouble and for what is shielded.
 With -f it also estimates what those probes would cost.
 
 Without root it shows only ports, TIME_WAIT and the size of the conntrack table.
@@ -48,7 +49,7 @@ Exit status: 0 ok or warning, 1 critical or an invalid file, 3 unknown.`,
 	f.from.add(command)
 	addAccountingFlag(command, &f.accounting)
 	command.Flags().DurationVar(&f.watch, "watch", 2*time.Second, "how long to watch who connects")
-	command.Flags().StringVar(&f.daemon, "daemon", defaultListen, "IP address and port of this node's daemon, which is asked about the shield")
+	command.Flags().StringVar(&f.daemon, "daemon", defaultListen, "IP address and port of this node's daemon, which is asked about pods and the shield")
 	command.Flags().BoolVar(&f.asJSON, "json", false, "print the document of /api/v1/node, with that of /api/v1/shield in it")
 	return command
 }
@@ -81,6 +82,8 @@ func (f *doctorFlags) run(command *cobra.Command) error {
 	// After the watch, so that doctor is not among the consumers; an interrupt only cuts that short.
 	if report.Shield, err = doctor.AskShield(context.WithoutCancel(command.Context()), daemon); err != nil {
 		report.ShieldUnknown = err.Error()
+	} else if err := report.AskNode(context.WithoutCancel(command.Context()), daemon); err != nil {
+		fmt.Fprintln(command.ErrOrStderr(), "nolinger: the daemon's verdict and pods' names are left out:", err)
 	}
 	if f.asJSON {
 		err = printJSON(command.OutOrStdout(), report)

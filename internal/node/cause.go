@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
@@ -10,7 +11,8 @@ import (
 // A Cause is what the findings say of one shortage, for those who report it elsewhere.
 type Cause struct {
 	// Message is the finding's, or empty if there is none.
-	Message string
+	Message  string
+	Severity Verdict
 	// Holder is whom it names as holding what ran short, or empty if that is not known.
 	Holder string
 	// Destination is set if only the ports towards it ran short.
@@ -43,6 +45,7 @@ func (s *Snapshot) gravest(about func(finding.Fact) bool) (best Cause) {
 		}
 		if cause := CauseOf(s, fact.Fact); fact.severity.gravity() > gravity || best.Holder == "" && cause.Holder != "" {
 			best, gravity = cause, fact.severity.gravity()
+			best.Severity = fact.severity
 		}
 	}
 	return best
@@ -50,11 +53,36 @@ func (s *Snapshot) gravest(about func(finding.Fact) bool) (best Cause) {
 
 // CauseOf words a fact with the names that the snapshot has.
 func CauseOf(s *Snapshot, fact finding.Fact) Cause {
-	fact = s.named(fact)
-	cause := Cause{Holder: fact.Culprit.String()}
-	cause.Message, _ = fact.Words()
+	alone := *s
+	alone.facts = []gradedFact{{Warning, fact}}
+	alone.show()
+	fact.Culprit.Pod = cmp.Or(s.PodNames[fact.Culprit.Pod], fact.Culprit.Pod)
+	cause := Cause{Message: alone.Findings[0].Message, Holder: fact.Culprit.String()}
 	if slices.Contains(destinationKinds, fact.Kind) {
 		cause.Destination = fact.Destination
 	}
 	return cause
+}
+
+// PortUsers lists the holders of ports and the affected, for a caller to read or change.
+func PortUsers(s *Snapshot) (users []*PortUser) {
+	for _, pool := range []*PortPool{s.Ports.Bound, s.Ports.UDP} {
+		if pool != nil {
+			users = append(users, pool.Holder)
+		}
+	}
+	for _, d := range s.Ports.Destinations {
+		users = append(users, d.Holder)
+	}
+	for i := range s.Ports.Affected {
+		users = append(users, &s.Ports.Affected[i])
+	}
+	return slices.DeleteFunc(users, func(u *PortUser) bool { return u == nil })
+}
+
+// NamePortUsers gives them the names that [NamePods] has set.
+func NamePortUsers(s *Snapshot) {
+	for _, user := range PortUsers(s) {
+		user.Pod = cmp.Or(s.PodNames[user.Pod], user.Pod)
+	}
 }

@@ -133,6 +133,7 @@ func wantedReadings(t *testing.T, node string, tableLimit int) map[string]readin
 		"Node/Conntrack against its limit/B":          {"", "", limit, limit},
 		"Node/Time to exhaustion/A":                   {"", "", 0, 0},
 		"Node/Refused connects and dropped packets/A": {"", "", tiny, refusedConnects},
+		"Node/Who holds conntrack entries/A":          {"destination", target(0), monitoredPorts, monitoredPorts + 50},
 		"Node/Top consumers/B":                        {"process", neighbour, refusedConnects, refusedConnects},
 		"Probes/Failing/A":                            {"", "", 1, 1},
 		"Probes/Passing/A":                            {"", "", 2, 2},

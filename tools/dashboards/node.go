@@ -92,9 +92,11 @@ func nodeLimits() []*dashboard.PanelBuilder {
 			query{"ports", forecast("nolinger_destination_ports_exhaustion_seconds", "nolinger_time_wait_sockets")},
 			query{"conntrack", forecast("nolinger_conntrack_exhaustion_seconds", "nolinger_conntrack_drops_total")},
 		).Span(8).Max(3600).Thresholds(timeLeft),
-		plot("Refused connects and dropped packets", "Connects of any process that found no port, which needs eBPF, and packets that conntrack dropped.", perSecond,
+		plot("Refused connects and dropped packets", "Connects of any process that found no port, which needs eBPF, and packets that conntrack dropped. insert_failed is a race for one tuple or a lack of NAT ports; early_drop is eviction from a full table.", perSecond,
 			query{"no port", "sum(" + rate("nolinger_port_allocation_failures_total", oneNode) + ")"},
-			query{"dropped", "sum(" + rate("nolinger_conntrack_drops_total", oneNode) + ")"}).Span(8),
+			query{"dropped", "sum(" + rate("nolinger_conntrack_drops_total", oneNode) + ")"},
+			query{"insert_failed", "sum(" + rate("nolinger_conntrack_insert_failed_total", oneNode) + ")"},
+			query{"early_drop", "sum(" + rate("nolinger_conntrack_early_drops_total", oneNode) + ")"}).Span(8),
 		plot("Conntrack entries by state", "Much TIME_WAIT means short connections; much SYN_SENT, a peer that does not answer.", count,
 			query{"{{state}}", "max by (state) (" + of("nolinger_conntrack_state_entries", oneNode) + ")"}).Span(8),
 	}
@@ -103,6 +105,12 @@ func nodeLimits() []*dashboard.PanelBuilder {
 func nodeConsumers() []*dashboard.PanelBuilder {
 	const matchers, sum, legend = oneNode + "," + somePods, "sum by (process, namespace, pod, cgroup) (", "{{process}} {{namespace}} {{pod}}"
 	return []*dashboard.PanelBuilder{
+		table("Who holds conntrack entries", "The fullest sources, before NAT, and where most of their entries go.", count, mostFirst,
+			query{"Entries", "max by (source, namespace, pod, protocol, destination) (" + of("nolinger_conntrack_holder_entries", matchers) + ")"}),
+		plot("Bound and UDP ports", "Ephemeral ports that are lost to every destination, and the process that holds most of them where that is known.", count,
+			query{"{{pool}} {{process}} {{pod}}", "max by (pool) (" + of("nolinger_pool_ports_used", oneNode) + ") or max by (pool, process, pod) (" +
+				of("nolinger_pool_holder_ports", oneNode) + ")"},
+			query{"capacity", here("nolinger_pool_ports_capacity")}),
 		table("Top consumers", "The heaviest processes: the ports that they hold now, and their refused connects since they were first seen. Needs eBPF.", count, mostFirst,
 			query{"Ports held", sum + of("nolinger_consumer_ports_held", matchers) + ")"},
 			query{"Refused connects", sum + of("nolinger_consumer_port_allocation_failures_total", matchers) + ")"}),

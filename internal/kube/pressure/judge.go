@@ -44,13 +44,11 @@ func read(snapshot *conntrack.Snapshot, wasShort bool) reading {
 func shortage(snapshot *conntrack.Snapshot, fullest finding.Fact) reading {
 	causes := []node.Cause{node.TableCause(snapshot), node.PortsCause(snapshot, netip.AddrPort{})}
 	causes = slices.DeleteFunc(causes, func(c node.Cause) bool { return c.Message == "" })
-	if snapshot.Verdict == conntrack.Critical && len(snapshot.Findings) > 0 {
-		gravest := snapshot.Findings[0].Message
-		if i := slices.IndexFunc(causes, func(c node.Cause) bool { return c.Message == gravest }); i > 0 {
-			slices.Reverse(causes)
-		} else if len(causes) == 0 {
-			causes = append(causes, node.Cause{Message: gravest})
-		}
+	switch i := slices.IndexFunc(causes, func(c node.Cause) bool { return c.Severity == conntrack.Critical }); {
+	case i > 0:
+		slices.Reverse(causes)
+	case i < 0 && snapshot.Verdict == conntrack.Critical && len(snapshot.Findings) > 0:
+		causes = slices.Insert(causes, 0, node.Cause{Message: snapshot.Findings[0].Message})
 	}
 	if len(causes) == 0 { // below a warning, and not yet well
 		causes = append(causes, node.CauseOf(snapshot, fullest))

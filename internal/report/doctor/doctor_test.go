@@ -143,4 +143,31 @@ func TestWorstCaseFitsTheScreen(t *testing.T) {
 	check(30)
 	report.Estimate = node.NewEstimate([]probe.Spec{every(time.Millisecond, probe.HTTP, hostile)}, linuxDefaults)
 	check(39)
+	user := conntrack.PortUser{Name: hostile, Pod: hostile, Count: 28000}
+	pool := &conntrack.PortPool{Used: 28000, Capacity: 28232, Holder: &user}
+	report.Ports.Bound, report.Ports.UDP, report.Conntrack.InsertFailed, report.Conntrack.EarlyDrops = pool, pool, big, big
+	for range 16 {
+		report.Ports.Affected = append(report.Ports.Affected, user)
+		report.Conntrack.Holders = append(report.Conntrack.Holders,
+			conntrack.Holder{Source: address.Addr(), Pod: hostile, Protocol: "udp", Destination: address.String(), Entries: *big})
+	}
+	check(54)
+}
+
+func TestTheDaemonGivesNamesAndItsVerdict(t *testing.T) {
+	source := netip.MustParseAddr("192.0.2.7")
+	snapshot := func(flooder, binder string) conntrack.Snapshot {
+		return conntrack.Snapshot{
+			Verdict:   conntrack.OK,
+			Ports:     conntrack.Ports{Bound: &conntrack.PortPool{Used: 9, Capacity: 90, Holder: &conntrack.PortUser{Name: "hog", Cgroup: "/a", Pod: binder, Count: 8}}},
+			Conntrack: conntrack.Table{Holders: []conntrack.Holder{{Source: source, Pod: flooder, Protocol: "udp", Destination: "192.0.2.53:53", Entries: 5000}}},
+		}
+	}
+	report, theirs := Report{Snapshot: snapshot("", "uid")}, snapshot("batch/resolver", "shop/web")
+	theirs.Verdict, theirs.Findings = conntrack.Critical, []conntrack.Finding{{Severity: conntrack.Critical, Message: "No port"}}
+	report.learn(&theirs)
+	want := `(?s)^CRITICAL +The daemon reports: No port.*8 held by hog in pod shop/web.*batch/resolver +5,000 +udp +192.0.2.53:53`
+	if screen := report.Screen(time.Second); !regexp.MustCompile(want).MatchString(screen) {
+		t.Errorf("want %s in:\n%s", want, screen)
+	}
 }

@@ -48,7 +48,9 @@ func (r *Report) Screen(watched time.Duration) string {
 	p.findings(troubles)
 	p.gap()
 	p.ports(r.Ports)
+	p.pools(r.Ports)
 	p.conntrack(r.Conntrack)
+	p.holders(r.Conntrack.Holders)
 	p.consumers(&r.Snapshot, watched)
 	switch {
 	case r.Shield != nil:
@@ -124,6 +126,9 @@ func (p *page) conntrack(table conntrack.Table) {
 	}
 	p.gap()
 	p.paragraph("Conntrack  ", text+", drops "+figure(table.Drops))
+	if table.InsertFailed != nil && table.EarlyDrops != nil {
+		p.paragraph(noLabel, "insert_failed "+figure(table.InsertFailed)+", early_drop "+figure(table.EarlyDrops))
+	}
 	states := slices.SortedFunc(maps.Keys(table.States), func(a, b string) int {
 		return cmp.Or(cmp.Compare(table.States[b], table.States[a]), cmp.Compare(a, b))
 	})

@@ -12,6 +12,9 @@ import (
 // maxDestinations caps the destinations that get series, fullest first.
 const maxDestinations = 20
 
+// maxHolders does the same for the holders of conntrack entries.
+const maxHolders = 10
+
 var (
 	consumerLabels    = []string{"process", "cgroup", "pod_uid", "network_namespace", "namespace", "pod"}
 	destinationLabels = []string{"destination", "namespace", "pod"}
@@ -28,7 +31,13 @@ var (
 	portsCapacity      = nodeFamilies.gauge("nolinger_destination_ports_capacity", "Ephemeral ports that can be held towards a destination.", destinationLabels...)
 	tableEntries       = nodeFamilies.gauge("nolinger_conntrack_entries", "Entries in the conntrack table.")
 	tableLimit         = nodeFamilies.gauge("nolinger_conntrack_entries_limit", "The most entries that the conntrack table takes. Absent if it has no limit.")
-	tableDrops         = nodeFamilies.counter("nolinger_conntrack_drops_total", "Packets dropped for want of a conntrack entry.")
+	tableDrops         = nodeFamilies.counter("nolinger_conntrack_drops_total", "Packets dropped for want of a conntrack entry, or after a failed insert.")
+	tableFailedInserts = nodeFamilies.counter("nolinger_conntrack_insert_failed_total", "Entries that lost a race for one tuple, or found no NAT port.")
+	tableEarlyDrops    = nodeFamilies.counter("nolinger_conntrack_early_drops_total", "Entries that a full table evicted.")
+	holderEntries      = nodeFamilies.gauge("nolinger_conntrack_holder_entries", "Entries of each of the 10 fullest sources and protocols, before NAT. Most go to the destination.", "source", "protocol", "destination", "namespace", "pod")
+	poolUsed           = nodeFamilies.gauge("nolinger_pool_ports_used", "Ephemeral ports that are lost to every destination: TCP's that are `bound`, and those of `udp`.", "pool")
+	poolCapacity       = nodeFamilies.gauge("nolinger_pool_ports_capacity", "Ephemeral ports that a pool can take.", "pool")
+	poolHolder         = nodeFamilies.gauge("nolinger_pool_holder_ports", "Ports of the process that holds most of a pool. Absent if that is not known.", "pool", "process", "cgroup", "namespace", "pod")
 	tableInserts       = nodeFamilies.counter("nolinger_conntrack_new_entries_total", "Conntrack entries created. Needs eBPF and Linux 6.4.")
 	ownPorts           = nodeFamilies.gauge("nolinger_own_ports", "Source ports that nolinger's own probes hold.")
 	ownEntries         = nodeFamilies.gauge("nolinger_own_conntrack_entries", "Conntrack entries of nolinger's own probes.")
@@ -78,9 +87,30 @@ func (c nodeCollector) Collect(out chan<- prometheus.Metric) {
 	for state, entries := range node.Conntrack.States {
 		tableStates.send(out, float64(entries), state)
 	}
+	sendKnown(out, tableFailedInserts, node.Conntrack.InsertFailed)
+	sendKnown(out, tableEarlyDrops, node.Conntrack.EarlyDrops)
+	sendHolders(out, &node)
 	sendVerdictAndSight(out, &node)
 	sendProbeCosts(out, node.KubeletProbes)
 	sendConsumers(out, node.Consumers)
+}
+
+func sendHolders(out chan<- prometheus.Metric, node *conntrack.Snapshot) {
+	for _, h := range node.Conntrack.Holders[:min(len(node.Conntrack.Holders), maxHolders)] {
+		namespace, pod := splitPod(h.Pod)
+		holderEntries.send(out, float64(h.Entries), h.Source.String(), h.Protocol, h.Destination, namespace, pod)
+	}
+	for name, pool := range map[string]*conntrack.PortPool{"bound": node.Ports.Bound, "udp": node.Ports.UDP} {
+		if pool == nil {
+			continue
+		}
+		poolUsed.send(out, float64(pool.Used), name)
+		poolCapacity.send(out, float64(pool.Capacity), name)
+		if h := pool.Holder; h != nil {
+			namespace, pod := splitPod(h.Pod)
+			poolHolder.send(out, float64(h.Count), name, h.Name, h.Cgroup, namespace, pod)
+		}
+	}
 }
 
 func sendVerdictAndSight(out chan<- prometheus.Metric, node *conntrack.Snapshot) {

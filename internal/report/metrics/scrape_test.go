@@ -3,6 +3,7 @@ package metrics
 import (
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"strconv"
 	"strings"
 	"testing"
@@ -77,6 +78,18 @@ func TestEveryListedConsumerHasSeries(t *testing.T) {
 	}
 	_, _, scrape := scraper(t, conntrack.Snapshot{Consumers: consumers})
 	expectCount(t, scrape(), "\nnolinger_consumer_connects_total{", len(consumers))
+}
+
+func TestOnlyTheFullestHoldersHaveSeries(t *testing.T) {
+	var node conntrack.Snapshot
+	for i := range byte(16) {
+		node.Conntrack.Holders = append(node.Conntrack.Holders, conntrack.Holder{
+			Source: netip.AddrFrom4([4]byte{192, 0, 2, i}), Pod: "batch/resolver", Protocol: "udp", Destination: "192.0.2.53:53", Entries: 99 - uint64(i),
+		})
+	}
+	_, _, scrape := scraper(t, node)
+	expectCount(t, scrape(), "\nnolinger_conntrack_holder_entries{", 10)
+	expectCount(t, scrape(), `{destination="192.0.2.53:53",namespace="batch",pod="resolver",protocol="udp",source="192.0.2.0"} 99`, 1)
 }
 
 func TestATableWithNoLimitIsNotFull(t *testing.T) {

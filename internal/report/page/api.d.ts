@@ -9,13 +9,17 @@ interface Destination {
   used: number;
   reusable: number;
   capacity: number;
+  holder?: PortUser;
   seconds_to_exhaustion: Figure;
 }
 
-interface Process {
+interface Named {
   name: string;
   cgroup: string;
   pod: string;
+}
+
+interface Process extends Named {
   connects: number;
   allocation_failures: number;
 }
@@ -28,11 +32,33 @@ interface Consumer extends Process {
   new_conntrack_entries: Figure;
 }
 
+interface PortUser extends Named {
+  count: number;
+}
+
+interface PortPool {
+  used: number;
+  capacity: number;
+  holder?: PortUser;
+}
+
+interface Holder {
+  source: string;
+  local: boolean;
+  pod: string;
+  protocol: string;
+  destination: string;
+  entries: number;
+}
+
 interface Snapshot {
   source: string;
   verdict: "ok" | "warning" | "critical" | "unknown";
-  ports: { time_wait: Figure; connects: Figure; allocation_failures: Figure; destinations: Destination[] };
-  conntrack: { entries: Figure; max: Figure; drops: Figure; seconds_to_exhaustion: Figure };
+  ports: {
+    time_wait: Figure; connects: Figure; allocation_failures: Figure; destinations: Destination[];
+    bound?: PortPool; udp?: PortPool; affected?: PortUser[];
+  };
+  conntrack: { entries: Figure; max: Figure; drops: Figure; insert_failed: Figure; early_drops: Figure; seconds_to_exhaustion: Figure; holders: Holder[] };
   own: { ports: Figure; conntrack_entries: Figure };
   consumers: Consumer[];
   findings: { severity: string; message: string; fix: string }[];
@@ -42,6 +68,10 @@ interface Evidence {
   figures: Record<string, number>;
   destination?: string;
   destination_pod?: string;
+  time: string;
+  finding?: string;
+  holder?: string;
+  affected?: Process[];
   consumers: Process[];
 }
 

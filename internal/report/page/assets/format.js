@@ -28,11 +28,11 @@ export function clock(when) {
   return when.toDateString() === new Date().toDateString() ? time : `${when.toLocaleDateString("en-GB", { dateStyle: "medium" })} ${time}`;
 }
 
-/** @param {Process} process */
+/** @param {Named} process */
 export function owner({ pod, cgroup }) {
   if (pod) return `pod ${pod}`;
   return cgroup === "/" ? "" : cgroup;
 }
 
-/** @param {Process} process */
+/** @param {Named} process */
 export const describe = (process) => (owner(process) ? `${process.name} in ${owner(process)}` : process.name);

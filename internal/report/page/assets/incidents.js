@@ -39,11 +39,13 @@ function article({ reason, message, started, last_seen, results, probes, example
 }
 
 /** @param {Evidence} evidence */
-function facts({ figures, destination, destination_pod, consumers }) {
+function facts({ figures, destination, destination_pod, time, finding, holder, affected = [], consumers }) {
   const pairs = Object.entries(figures).map(([name, figure]) => [name.replaceAll("_", " "), number(figure)]);
   if (destination) pairs.unshift(["destination", destination_pod ? `${destination} (pod ${destination_pod})` : destination]);
-  for (const consumer of consumers) {
-    pairs.push(["consumer", `${describe(consumer)}: ${counted(consumer.connects, "connect")}, ${number(consumer.allocation_failures)} found no port`]);
-  }
+  if (holder) pairs.unshift(["holder", holder]);
+  if (finding) pairs.push(["finding", finding]);
+  for (const consumer of consumers) pairs.push(["consumer", describe(consumer)]);
+  for (const process of affected) pairs.push(["affected", `${describe(process)}: ${counted(process.allocation_failures, "connect")} found no port`]);
+  pairs.push(["read at", clock(new Date(time))]);
   return definitions(pairs);
 }

@@ -3,7 +3,7 @@ import { answer, badge, byId, element, note, show, table } from "./dom.js";
 import { counted, describe, duration, number, owner } from "./format.js";
 import { Plot } from "./plot.js";
 
-const [shownConsumers, keptForNode] = [5, 3];
+const [shownConsumers, keptForNode, shownHolders] = [5, 3, 5];
 const plots = { ports: new Plot(), conntrack: new Plot(), timeWait: new Plot() };
 const headlines = { ok: "Has room", warning: "Warning", critical: "Critical", unknown: "Cannot be judged" };
 
@@ -14,17 +14,17 @@ export function renderNode(node) {
   show(byId("findings"), ...node.findings.map(({ severity, message, fix }) =>
     element("li", "card", badge(severity, severity), element("div", "", element("p", "", message), note(fix)))));
   show(byId("headroom"), portsCard(node), conntrackCard(node), timeWaitCard(node));
+  show(byId("holders"), holders(node));
   show(byId("consumers"), consumers(node));
 }
 
 /** @param {Snapshot} node */
-function explain({ verdict, source, consumers, findings }) {
+function explain({ verdict, source, findings }) {
   if (verdict === "unknown") return source === "off" ? "Accounting is off." : "Its sockets cannot be listed.";
   const grave = findings.filter(({ severity }) => severity !== "info");
   if (verdict === "ok") return grave.length > 0 ? "But see the findings below." : "No limit that nolinger can see is near.";
-  // Only one that a finding names: a warning about a data path is no process's fault.
-  const heaviest = consumers.find((c) => c.own_namespace && grave.some(({ message }) => message.includes(`consumer is ${c.name}`)));
-  return heaviest ? `Its heaviest consumer is ${describe(heaviest)}.` : "The findings below say why.";
+  // The finding alone says who is the holder.
+  return grave.length > 0 ? grave[0].message : "The findings below say why.";
 }
 
 /**
@@ -56,21 +56,32 @@ function forecast(seconds) {
   return [seconds < 1 ? "Running out now" : `Runs out in ${duration(Math.floor(seconds))} at this rate`];
 }
 
+/** @param {PortUser | undefined} holder */
+const heldBy = (holder) => (holder ? `, ${number(holder.count)} held by ${describe(holder)}` : "");
+
+/**
+ * @param {string} name
+ * @param {PortPool | undefined} ports
+ */
+const pool = (name, ports) => (ports?.used ? [`${name}: ${number(ports.used)} of ${number(ports.capacity)}${heldBy(ports.holder)}`] : []);
+
 /** @param {Snapshot} node */
 function portsCard({ ports }) {
   const title = "Ports to the fullest destination";
   const failures = `Connects that found no port: ${number(ports.allocation_failures)}`;
+  const affected = (ports.affected ?? []).map((user) => `${describe(user)} (${number(user.count)})`).join(", ");
+  const shared = [...pool("Bound ports", ports.bound), ...pool("UDP ports", ports.udp), failures, ...(affected ? [`Affected: ${affected}`] : [])];
   const fullest = ports.destinations.at(0);
   if (!fullest) {
     const none = ports.time_wait === null ? null : 0;
-    return card(title, percent(none), "", plots.ports.draw(none, 1), [failures]);
+    return card(title, percent(none), "", plots.ports.draw(none, 1), shared);
   }
   // As in the verdict, a port that tcp_tw_reuse would give to a connect is free.
   const fraction = share(fullest.used - fullest.reusable, fullest.capacity);
   const pod = fullest.pod ? ` (pod ${fullest.pod})` : "";
   const reusable = fullest.reusable ? `, ${number(fullest.reusable)} reusable` : "";
   return card(title, percent(fraction), `${number(fullest.used)} of ${number(fullest.capacity)}${reusable}`, plots.ports.draw(fraction, 1),
-    [`To ${fullest.address}${pod}`, ...forecast(fullest.seconds_to_exhaustion), failures]);
+    [`To ${fullest.address}${pod}${heldBy(fullest.holder)}`, ...forecast(fullest.seconds_to_exhaustion), ...shared]);
 }
 
 /** @param {Snapshot} node */
@@ -80,6 +91,7 @@ function conntrackCard({ conntrack, own }) {
   return card("Conntrack table", percent(fraction), detail, plots.conntrack.draw(fraction, 1), [
     ...forecast(conntrack.seconds_to_exhaustion),
     `Packets dropped: ${number(conntrack.drops)}`,
+    `Failed inserts: ${number(conntrack.insert_failed)}; early drops: ${number(conntrack.early_drops)}`,
     `nolinger's own entries: ${number(own.conntrack_entries)}`,
   ]);
 }
@@ -88,6 +100,17 @@ function conntrackCard({ conntrack, own }) {
 function timeWaitCard({ ports, own, source }) {
   return card("Sockets in TIME_WAIT", number(ports.time_wait), "", plots.timeWait.draw(ports.time_wait),
     [`nolinger's own ports, in any state: ${number(own.ports)}`, `Accounting: ${source}`]);
+}
+
+/** @param {Snapshot} node */
+function holders({ conntrack }) {
+  if (conntrack.holders.length === 0) return note(conntrack.entries === 0 ? "The table is empty." : "Not known.");
+  const rows = conntrack.holders.slice(0, shownHolders).map(({ source, local, pod, protocol, destination, entries }) => [
+    [element("b", "", pod ? `pod ${pod}` : source), note(pod ? source : local ? "this node" : "")],
+    [`${destination || "many destinations"} (${protocol})`],
+    [number(entries)],
+  ]);
+  return table([["Source", "wide"], ["Mostly to", "medium"], ["Entries", "number"]], rows);
 }
 
 /** @param {Snapshot} node */
