@@ -70,7 +70,7 @@ func (g *guard) react(sample *node.Sample) {
 		g.incidents.countFrom(sample.Counters)
 	}
 	// Trouble that hits only other processes is an incident too.
-	if sample.Dropped.At.After(g.reactedAt) && sample.NearlyFull {
+	if sample.RefusedAfter(g.reactedAt) {
 		g.incidents.note(probe.ReasonConntrackFull, "the node's conntrack table was full, and packets were dropped", sample.At)
 	}
 	if sample.Overflowed.At.After(g.reactedAt) {

@@ -21,7 +21,12 @@ type Cause struct {
 
 // TableCause is about the conntrack table.
 func TableCause(s *Snapshot) Cause {
-	return s.gravest(func(f finding.Fact) bool { return f.Kind == finding.TableDrops || f.Kind == finding.EntriesInUse })
+	return s.gravest(func(f finding.Fact) bool { return slices.Contains(tableKinds, f.Kind) })
+}
+
+// NATCause is about the ports of an SNAT rule.
+func NATCause(s *Snapshot) Cause {
+	return s.gravest(func(f finding.Fact) bool { return f.Kind == finding.NoNATPort })
 }
 
 // PortsCause is about the node's own ports. If towards is valid, it leaves out what concerns only other destinations.
@@ -32,6 +37,7 @@ func PortsCause(s *Snapshot, towards netip.AddrPort) Cause {
 }
 
 var (
+	tableKinds       = []finding.Kind{finding.TableDrops, finding.TableEvicts, finding.EntriesInUse}
 	destinationKinds = []finding.Kind{finding.PortsInUse, finding.NoPort}
 	sharedPortKinds  = []finding.Kind{finding.NoPortBound}
 )
@@ -58,6 +64,9 @@ func CauseOf(s *Snapshot, fact finding.Fact) Cause {
 	alone.show()
 	fact.Culprit.Pod = cmp.Or(s.PodNames[fact.Culprit.Pod], fact.Culprit.Pod)
 	cause := Cause{Message: alone.Findings[0].Message, Holder: fact.Culprit.String()}
+	if fact.Holder.Source.IsValid() {
+		cause.Holder = fact.Holder.String()
+	}
 	if slices.Contains(destinationKinds, fact.Kind) {
 		cause.Destination = fact.Destination
 	}

@@ -41,6 +41,9 @@ func (l *losses) take(last *Sample, now time.Time, counters Counters, nearlyFull
 	}
 }
 
+// RefusedAfter reports that a full table has dropped packets since a time. A lost race is not that.
+func (s *Sample) RefusedAfter(t time.Time) bool { return s.losses.refused.at.After(t) }
+
 func gain(before, after *uint64) uint64 {
 	if before == nil {
 		return 0

@@ -50,7 +50,7 @@ groups:
       - alert: NolingerConntrackDropping
         expr: |
           increase(nolinger_conntrack_drops_total[5m]) > 50
-          or (increase(nolinger_conntrack_drops_total[5m]) > 0 and max_over_time(nolinger:conntrack_taken:ratio[5m]) >= 0.5)
+          or (increase(nolinger_conntrack_drops_total[5m]) > 0 and max_over_time(nolinger:conntrack_taken:ratio[5m]) >= 0.9)
         labels:
           severity: critical
         annotations:

@@ -42,11 +42,11 @@ func read(snapshot *conntrack.Snapshot, wasShort bool) reading {
 
 // shortage gives the gravest finding about each resource, as they may have different holders.
 func shortage(snapshot *conntrack.Snapshot, fullest finding.Fact) reading {
-	causes := []node.Cause{node.TableCause(snapshot), node.PortsCause(snapshot, netip.AddrPort{})}
+	causes := []node.Cause{node.TableCause(snapshot), node.NATCause(snapshot), node.PortsCause(snapshot, netip.AddrPort{})}
 	causes = slices.DeleteFunc(causes, func(c node.Cause) bool { return c.Message == "" })
 	switch i := slices.IndexFunc(causes, func(c node.Cause) bool { return c.Severity == conntrack.Critical }); {
 	case i > 0:
-		slices.Reverse(causes)
+		causes[0], causes[i] = causes[i], causes[0]
 	case i < 0 && snapshot.Verdict == conntrack.Critical && len(snapshot.Findings) > 0:
 		causes = slices.Insert(causes, 0, node.Cause{Message: snapshot.Findings[0].Message})
 	}
