@@ -182,13 +182,13 @@ tests:
         expr: *firing
         exp_samples: []
 
-  - name: one drop matters only in a fuller table
+  - name: one drop matters only in a nearly full table
     interval: 15s
     input_series:
       - series: 'up{job="nolinger", instance="a"}'
         values: 1x100
       - series: 'nolinger_conntrack_entries{job="nolinger", instance="a"}'
-        values: 10x8 700x20
+        values: 600x8 900x20
       - series: 'nolinger_conntrack_entries_limit{job="nolinger", instance="a"}'
         values: 1000x100
       - series: 'nolinger_conntrack_drops_total{job="nolinger", instance="a"}'
