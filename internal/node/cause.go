@@ -29,9 +29,12 @@ func NATCause(s *Snapshot) Cause {
 	return s.gravest(func(f finding.Fact) bool { return f.Kind == finding.NoNATPort })
 }
 
-// PortsCause is about the node's own ports. If towards is valid, it leaves out what concerns only other destinations.
+// PortsCause is about the node's own ports. If towards is valid, it leaves out what cannot fail a TCP connect to it.
 func PortsCause(s *Snapshot, towards netip.AddrPort) Cause {
 	return s.gravest(func(f finding.Fact) bool {
+		if f.Kind == finding.UDPPortsInUse {
+			return !towards.IsValid()
+		}
 		return slices.Contains(sharedPortKinds, f.Kind) || slices.Contains(destinationKinds, f.Kind) && (!towards.IsValid() || f.Destination == towards)
 	})
 }
@@ -39,7 +42,7 @@ func PortsCause(s *Snapshot, towards netip.AddrPort) Cause {
 var (
 	tableKinds       = []finding.Kind{finding.TableDrops, finding.TableEvicts, finding.EntriesInUse}
 	destinationKinds = []finding.Kind{finding.PortsInUse, finding.NoPort}
-	sharedPortKinds  = []finding.Kind{finding.NoPortBound}
+	sharedPortKinds  = []finding.Kind{finding.NoPortBound, finding.PortsBound}
 )
 
 // gravest prefers, of equally grave findings, one that names a holder.
@@ -87,11 +90,4 @@ func PortUsers(s *Snapshot) (users []*PortUser) {
 		users = append(users, &s.Ports.Affected[i])
 	}
 	return slices.DeleteFunc(users, func(u *PortUser) bool { return u == nil })
-}
-
-// NamePortUsers gives them the names that [NamePods] has set.
-func NamePortUsers(s *Snapshot) {
-	for _, user := range PortUsers(s) {
-		user.Pod = cmp.Or(s.PodNames[user.Pod], user.Pod)
-	}
 }

@@ -85,21 +85,8 @@ func Warn(s Snapshot, facts ...finding.Fact) Snapshot {
 // NamePods sets PodNames, and so the names that the findings give.
 func NamePods(s *Snapshot, byUID map[string]string) {
 	s.PodNames = byUID
-	name := func(user *PortUser) {
-		if user != nil {
-			user.Pod = cmp.Or(byUID[user.Pod], user.Pod)
-		}
-	}
-	for _, pool := range []*PortPool{s.Ports.Bound, s.Ports.UDP} {
-		if pool != nil {
-			name(pool.Holder)
-		}
-	}
-	for _, d := range s.Ports.Destinations {
-		name(d.Holder)
-	}
-	for i := range s.Ports.Affected {
-		name(&s.Ports.Affected[i])
+	for _, user := range PortUsers(s) {
+		user.Pod = cmp.Or(byUID[user.Pod], user.Pod)
 	}
 	s.show()
 }

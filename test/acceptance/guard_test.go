@@ -25,6 +25,7 @@ type incident struct {
 	Results  int    `json:"results"`
 	Probes   int    `json:"probes"`
 	Evidence *struct {
+		Holder    string             `json:"holder"`
 		Figures   map[string]float64 `json:"figures"`
 		Consumers []struct {
 			Name string `json:"name"`
@@ -145,6 +146,9 @@ func TestFullConntrackTableFailsNoHealthyTarget(t *testing.T) {
 	if figures := d.awaitIncident(t, "conntrack_full", 1).Evidence.Figures; figures["conntrack_entries"] < figures["conntrack_max"]*0.99 || figures["conntrack_drops"] == 0 {
 		t.Errorf("evidence: %v", figures)
 	}
+	testlab.Eventually(t, "the incident to name the table's holder", func() bool {
+		return d.awaitIncident(t, "conntrack_full", 1).Evidence.Holder == "198.18.9.9"
+	})
 	if !strings.Contains(d.get(t, "/api/v1/node"), "nolinger avoids new entries") {
 		t.Error("the daemon does not say that it holds back")
 	}

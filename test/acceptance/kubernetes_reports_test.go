@@ -147,6 +147,9 @@ func TestPodsAreNamedAndTheKubeletsFailuresExplained(t *testing.T) {
 		lab.awaitEvent(t, "starved Warning")
 		expectText(t, lab.awaitEvent(t, "a Warning"), `a Warning ConnectionPressure .*127.0.0.9:80.* in pod default/greedy`,
 			`starved Warning ProbeFailureExplained .*short of ephemeral ports.* in pod default/greedy.* it failed \(http_status\)`)
+		if lines := d.logLines(`msg="node incident".*pod[= ]default/greedy`); len(lines) != 1 {
+			t.Errorf("the log does not name the pod once: %q", d.logLines("node incident"))
+		}
 		expectText(t, d.get(t, "/api/v1/node"), `"address":"127.0.0.9:80","pod":"default/db","used":200`)
 		expectText(t, d.get(t, "/metrics"), `nolinger_destination_ports_used{destination="127.0.0.9:80",namespace="default",pod="db"} 200`,
 			`nolinger_consumer_connects_total{[^}]*namespace="default",[^}]*pod="greedy",pod_uid="[0-9a-f-]{36}"`)

@@ -63,6 +63,8 @@ func TestTroubleNamesItsCause(t *testing.T) {
 	b.expect(t, `all("#node-answer strong")`, "Warning")
 	b.expect(t, `all("#node-answer p, #findings li:first-child").map(text => text.includes("report-export"))`, "true,true")
 	b.expect(t, `all("#consumers tbody tr").some(text => text.startsWith("report-export") && text.includes("1,500"))`, "true")
+	b.expect(t, `all("#headroom > :first-child p").some(text => text.includes("1,500 held by report-export"))`, "true")
+	b.expect(t, `/this node.*`+host(0)+`:80 \(tcp\)/.test(all("#holders tbody tr")[0])`, "true")
 	b.expect(t, `document.querySelector("#headroom .line").getBBox().height > 30`, "true")
 	b.screenshot(t, "light")
 

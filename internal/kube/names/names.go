@@ -69,7 +69,6 @@ func (n *Namer) Describe(snapshot conntrack.Snapshot) conntrack.Snapshot {
 	present := n.pods.Pods()
 	node.NamePods(&snapshot, n.byUID(present))
 	node.NameHolders(&snapshot, n.at)
-	node.NamePortUsers(&snapshot)
 	snapshot.KubeletProbes = probeCosts(present)
 	for i := range snapshot.Ports.Destinations {
 		snapshot.Ports.Destinations[i].Pod = n.at(snapshot.Ports.Destinations[i].Address.Addr())

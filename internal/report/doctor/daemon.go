@@ -65,7 +65,6 @@ func (r *Report) learn(theirs *conntrack.Snapshot) {
 	}
 	node.NamePods(&r.Snapshot, byUID)
 	node.NameHolders(&r.Snapshot, func(source netip.Addr) string { return byAddress[source] })
-	node.NamePortUsers(&r.Snapshot)
 	if theirs.Verdict != conntrack.Critical || r.Verdict == conntrack.Critical || r.Verdict == conntrack.Unknown {
 		return
 	}
