@@ -5,7 +5,9 @@ package names
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -17,12 +19,21 @@ import (
 // maxDeparted is how many deleted or finished pods are still named, as their sockets and incidents outlive them.
 const maxDeparted = 256
 
+// entriesLast is how long the kernel by default keeps the entries of UDP and of closed TCP connections.
+const entriesLast = 2 * time.Minute
+
+type departure struct {
+	uid, name string
+	addresses []corev1.PodIP
+	at        time.Time
+}
+
 // A Namer is safe for concurrent use.
 type Namer struct {
 	pods *pods.Watcher
 
 	mu       sync.Mutex
-	departed [maxDeparted]struct{ uid, name string }
+	departed [maxDeparted]departure
 	next     int
 }
 
@@ -36,7 +47,10 @@ func (n *Namer) PodChanged(old, current *corev1.Pod) {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.departed[n.next].uid, n.departed[n.next].name = string(pods.KubeletUID(old)), nameOf(old)
+	n.departed[n.next] = departure{uid: string(pods.KubeletUID(old)), name: nameOf(old), at: time.Now()}
+	if !old.Spec.HostNetwork {
+		n.departed[n.next].addresses = old.Status.PodIPs
+	}
 	n.next = (n.next + 1) % maxDeparted
 }
 
@@ -64,11 +78,28 @@ func (n *Namer) at(address netip.Addr) string {
 	return ""
 }
 
+// sender names the pod whose entries those from source are. present is the one that has
+// the address now. If another had it lately, they may be either's, and neither is named.
+func (n *Namer) sender(source netip.Addr, present string) string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	name, address := present, corev1.PodIP{IP: source.String()}
+	for i := range n.departed {
+		if gone := &n.departed[i]; time.Since(gone.at) < entriesLast && slices.Contains(gone.addresses, address) {
+			if name != "" && name != gone.name {
+				return ""
+			}
+			name = gone.name
+		}
+	}
+	return name
+}
+
 // Describe fills snapshot in, and returns it.
 func (n *Namer) Describe(snapshot conntrack.Snapshot) conntrack.Snapshot {
 	present := n.pods.Pods()
 	node.NamePods(&snapshot, n.byUID(present))
-	node.NameHolders(&snapshot, n.at)
+	node.NameHolders(&snapshot, func(source netip.Addr) string { return n.sender(source, n.at(source)) })
 	snapshot.KubeletProbes = probeCosts(present)
 	for i := range snapshot.Ports.Destinations {
 		snapshot.Ports.Destinations[i].Pod = n.at(snapshot.Ports.Destinations[i].Address.Addr())
