@@ -100,6 +100,8 @@ func (k *kernelSockets) hangUp(winner *leg, now time.Time) {
 	case x.state == listening:
 		if x.report.Err == nil {
 			winner.lease.SetGreets(true, now)
+		} else {
+			winner.lease.IsLast = true // later runs may have gone on to other ports meanwhile
 		}
 		k.abort(winner, now)
 	case x.timedOut():

@@ -42,7 +42,7 @@ type Lease struct {
 	Port  uint16
 	// Reused tells that a failure may be the port's fault.
 	Reused bool
-	// IsLast tells that no later connection will take over what this one leaves.
+	// IsLast tells that no later connection is likely to take over what this one leaves.
 	IsLast bool
 	// WantsSource asks for [Lease.SetSource], and AwaitsGreeting for [Lease.SetGreets].
 	WantsSource, AwaitsGreeting bool

@@ -79,6 +79,7 @@ func (t *Table) Take(destination netip.AddrPort, hedge bool, at time.Time) (Leas
 	lease := Lease{
 		ring: r, Index: index, Port: r.port(index), Reused: !s.wasRefused && (!r.failing || readyAt > now),
 		WantsSource: !s.hasEntry, AwaitsGreeting: now >= r.greetingDueAt,
+		IsLast: index > 0 && index == len(r.slots)-1, // the highest port serves only a peak
 	}
 	if gap := now - r.takenAt; !hedge && now+gap+gap/4 >= r.endsAt && !t.caution.KeepPorts {
 		lease.IsLast, r.endsAt = true, now
