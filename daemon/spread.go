@@ -79,21 +79,52 @@ func (s *spread) admit(entries []*entry, start time.Time) {
 	s.deal(fresh, period, start)
 }
 
-// deal puts each entry in an emptiest batch, and those of one server far apart.
+// deal fills the emptiest batches.
 func (s *spread) deal(entries []*entry, period time.Duration, start time.Time) {
-	slices.SortStableFunc(entries, func(a, b *entry) int {
-		return cmp.Or(cmp.Compare(a.spec.Host, b.spec.Host), cmp.Compare(a.spec.Port, b.spec.Port))
-	})
 	sizes, gap := s.batches(period, start, len(entries))
-	stride := goldenStride(len(sizes))
-	for level := slices.Min(sizes); len(entries) > 0; level++ {
-		for i := 0; i < len(sizes) && len(entries) > 0; i++ {
+	stride, places := goldenStride(len(sizes)), make([]int, 0, len(entries))
+	for level := slices.Min(sizes); len(places) < len(entries); level++ {
+		for i := 0; i < len(sizes) && len(places) < len(entries); i++ {
 			if batch := i * stride % len(sizes); sizes[batch] <= level {
-				s.hold(entries[0], start.Add(gap*time.Duration(batch)))
-				entries = entries[1:]
+				places = append(places, batch)
 			}
 		}
 	}
+	slices.Sort(places)
+	for i, turn := range interleave(entries) {
+		s.hold(turn.entry, start.Add(gap*time.Duration(places[i])))
+	}
+}
+
+type placed struct {
+	*entry
+	share float64 // of the period
+}
+
+// interleave puts the probes of one server far apart. A list that has them so keeps its order, which the benchmark relies on.
+func interleave(entries []*entry) []placed {
+	type address struct {
+		host string
+		port uint16
+	}
+	type server struct{ number, probes, seen int32 }
+	servers := map[address]server{}
+	for _, e := range entries {
+		key := address{e.spec.Host, e.spec.Port}
+		known := cmp.Or(servers[key], server{number: int32(len(servers))})
+		known.probes++
+		servers[key] = known
+	}
+	order := make([]placed, len(entries))
+	for i, e := range entries {
+		key := address{e.spec.Host, e.spec.Port}
+		known := servers[key]
+		order[i] = placed{e, (float64(known.seen) + float64(known.number)/float64(len(servers))) / float64(known.probes)}
+		known.seen++
+		servers[key] = known
+	}
+	slices.SortStableFunc(order, func(a, b placed) int { return cmp.Compare(a.share, b.share) })
+	return order
 }
 
 // soonest is the first time from start on that is not much busier than the quietest.

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the tests that depend on the kernel in QEMU guests, one for each kernel.
+# Runs the tests that depend on the kernel in QEMU guests, one kernel after the other.
 # Arguments (make's VMFLAGS) go to every test binary. The logs stay in bin/vm/KERNEL.
 # It needs Debian 12's package sources, and has been tried only on an amd64 host.
 #
@@ -13,13 +13,13 @@ cd "$(dirname "$0")/../.."
 source test/vm/guest.sh
 
 read -ra kernels <<<"${KERNELS:-6.1 6.12}"
-read -ra packages <<<"${PACKAGES:-bpf socket conntrack internal/shield test/acceptance}"
+read -ra packages <<<"${PACKAGES:-bpf socket internal/node internal/shield test/acceptance}"
 logs=bin/vm
 work=$(mktemp -d)
-declare -A running=()
+guest=
 
 clean_up() {
-  if ((${#running[@]})); then kill "${running[@]}" 2>/dev/null || true; fi
+  [[ -z $guest ]] || kill "$guest" 2>/dev/null || true
   rm -rf "$work"
 }
 trap clean_up EXIT
@@ -31,7 +31,7 @@ build_disk() { # FLAG...
   for package in "${packages[@]}"; do
     mkdir -p "$files/$package"
     if [[ -d $package/testdata ]]; then cp -r "$package/testdata" "$files/$package"; fi
-    "${GO:-go}" test -c -trimpath -tags vm -vet=off -ldflags=-w -o "$files/$package/test" "./$package"
+    "${GO:-go}" test -c -trimpath -tags vm,grpcnotrace -vet=off -ldflags=-w -o "$files/$package/test" "./$package"
     if [[ $package == test/acceptance ]]; then "${GO:-go}" build -trimpath -ldflags=-w -o "$files/nolinger" ./cmd/nolinger; fi
   done
   printf '%s\n' "${packages[@]}" >"$files/packages"
@@ -64,15 +64,13 @@ if [[ $GUEST_ACCEL == tcg ]]; then
 fi
 build_disk "$@"
 echo "== booting Linux ${kernels[*]} with $GUEST_ACCEL"
+status=0
 for kernel in "${kernels[@]}"; do
   guest_command "$kernel" "$work/disk" "$logs/$kernel"
   timeout 15m "${GUEST_COMMAND[@]}" </dev/null &
-  running[$kernel]=$!
-done
-status=0
-for kernel in "${kernels[@]}"; do
-  wait "${running[$kernel]}" || status=1
-  unset "running[$kernel]"
+  guest=$!
+  wait "$guest" || status=1
+  guest=
   report "$kernel" || status=1
 done
 ((status == 0))
