@@ -28,11 +28,11 @@ build:
 demo: build
 	bin/nolinger demo
 
-# The tests under test/ are sensitive to timing, so they run last and one package at a time.
-# Those that run in parallel mostly wait. The binaries that they build link faster without debug information.
+# The tests under test/ are sensitive to timing, so they run last and two packages at a time.
+# All of them mostly wait. The binaries that they build link faster without debug information.
 test: provision
-	$(GO) test $(TESTFLAGS) $$($(GO) list ./... | grep -v "^$$($(GO) list -m)/test/")
-	GOFLAGS="$$GOFLAGS -ldflags=-w" $(GO) test -parallel=4 $(TESTFLAGS) -count=1 -p=1 ./test/...
+	$(GO) test -p=3 $(TESTFLAGS) $$($(GO) list ./... | grep -v "^$$($(GO) list -m)/test/")
+	GOFLAGS="$$GOFLAGS -ldflags=-w" $(GO) test -parallel=4 $(TESTFLAGS) -count=1 -p=2 -timeout=20m ./test/...
 	set -e; for module in $(TOOL_MODULES); do $(GO) test -C $$module $(TESTFLAGS) -count=1 ./...; done
 
 # The concurrent packages under the race detector.

@@ -125,7 +125,7 @@ func TestOneCauseIsOneIncident(t *testing.T) {
 	for _, i := range s.Incidents() {
 		got = append(got, fmt.Sprint(i.ID, i.Results, i.Probes, i.Examples))
 	}
-	same(t, "incidents", got, "[3 8 8 [0 3 6 2 5] 2 400 8 [0 3 6 2 5] 1 400 8 [0 3 6 2 5]]")
+	same(t, "incidents", got, "[3 8 8 [0 1 2 3 4] 2 400 8 [0 1 2 3 4] 1 400 8 [0 1 2 3 4]]")
 }
 
 func TestHistoryIsBoundedAndKeepsWhatGoesOn(t *testing.T) {

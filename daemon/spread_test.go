@@ -102,7 +102,11 @@ func TestNoHerd(t *testing.T) {
 			}
 		},
 		"among many others": func(t *testing.T, s *simulation) {
-			s.apply(t, append(herd(), many("other", 5000, herdPeriod)...)...)
+			others := many("other", 5000, herdPeriod)
+			for i := range others {
+				others[i].Port += uint16(i + 1)
+			}
+			s.apply(t, append(herd(), others...)...)
 		},
 		"each with its own period": func(t *testing.T, s *simulation) {
 			specs := herd()
