@@ -68,7 +68,7 @@ func (t *Table) Take(destination netip.AddrPort, hedge bool, at time.Time) (Leas
 	if _, size := r.layout(); size == 0 || hedge && int(r.leased) > size/2 {
 		return Lease{}, false
 	}
-	if now >= r.endsAt && !(t.caution.KeepPorts && len(r.slots) > 0) {
+	if stays := t.caution.KeepPorts && len(r.slots) > 0; now >= r.endsAt && !stays {
 		r.moveOn(now, at)
 	}
 	index, readyAt := r.choose(hedge || r.failing, now)

@@ -58,7 +58,7 @@ func loadPrograms(block ports.Range) (_ *programs, err error) {
 		return nil, errors.Join(err, unix.Munmap(p.memory), p.Close())
 	}
 	if p.arrivals, err = pollable(p.Records); err != nil {
-		return nil, errors.Join(err, p.records.Close(), unix.Munmap(p.memory), p.bpfObjects.Close())
+		return nil, errors.Join(err, p.records.Close(), unix.Munmap(p.memory), p.Close())
 	}
 	p.records.SetDeadline(time.Now()) // so it never waits
 	return p, nil
