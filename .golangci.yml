@@ -92,8 +92,9 @@ linters:
             - github.com/nolinger/nolinger/internal/report/printable
             - github.com/nolinger/nolinger/internal/smallfile
             - github.com/nolinger/nolinger/internal/kernel/sockdiag
+            - github.com/nolinger/nolinger/internal/kernel/route
           deny:
-            - {pkg: github.com/nolinger/nolinger/, desc: "attempt imports only probe, socket, printable, smallfile and sockdiag"}
+            - {pkg: github.com/nolinger/nolinger/, desc: "attempt imports only probe, socket, printable, smallfile, sockdiag and route"}
         httpserver:
           list-mode: lax
           files: ["${config-path}/internal/httpserver/**", "!$test"]

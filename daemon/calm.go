@@ -6,9 +6,12 @@ import (
 )
 
 // calmNode stands in for a node that is known to have dropped nothing. Unlike the node, it may be asked on a loop.
-type calmNode struct{}
+type calmNode struct{ guard *guard }
 
-func (calmNode) DropsRose(_, _ time.Time) bool     { return false }
-func (calmNode) NearlyFullSince(time.Time) bool    { return false }
-func (calmNode) OverflowsRose(_, _ time.Time) bool { return false }
-func (calmNode) LacksNeighbour(netip.Addr) bool    { return false }
+func (n calmNode) UnreadTables() []string { return n.guard.UnreadTables() }
+
+func (calmNode) DropsRose(_, _ time.Time) bool        { return false }
+func (calmNode) InsertFailedRose(_, _ time.Time) bool { return false }
+func (calmNode) NearlyFullSince(time.Time) bool       { return false }
+func (calmNode) OverflowsRose(_, _ time.Time) bool    { return false }
+func (calmNode) LacksNeighbour(netip.Addr) bool       { return false }

@@ -39,6 +39,7 @@ type guard struct {
 
 	incidents    incidentLog
 	holdingBack  atomic.Bool
+	unreadTables atomic.Pointer[[]string]
 	cannotForget bool
 
 	// These belong to react.
@@ -64,7 +65,9 @@ func (g *guard) react(sample *node.Sample) {
 	case was && !sample.NearlyFull:
 		g.logger.Info("the conntrack table has room again, so probes run at full rate")
 	}
-	g.setCaution(socket.Caution{Rest: g.restForDataPaths(), Frugal: sample.NearlyFull, KeepPorts: sample.MayRefuse()})
+	paths := g.node.DataPaths()
+	g.unreadTables.Store(&paths)
+	g.setCaution(socket.Caution{Rest: g.restFor(paths), Frugal: sample.NearlyFull, KeepPorts: sample.MayRefuse()})
 
 	if g.reactedAt.IsZero() {
 		g.incidents.countFrom(sample.Counters)
@@ -83,8 +86,15 @@ func (g *guard) react(sample *node.Sample) {
 	g.incidents.countFrom(sample.Counters)
 }
 
-func (g *guard) restForDataPaths() time.Duration {
-	paths := g.node.DataPaths()
+// UnreadTables is the data paths as of the last sample. It never waits.
+func (g *guard) UnreadTables() []string {
+	if paths := g.unreadTables.Load(); paths != nil {
+		return *paths
+	}
+	return nil
+}
+
+func (g *guard) restFor(paths []string) time.Duration {
 	if len(paths) == 0 || g.ports.PortRest > 0 || g.ports.KernelPorts {
 		return 0
 	}

@@ -15,8 +15,8 @@ import (
 
 // fakeNode has a table of 1,000 entries.
 type fakeNode struct {
-	entries, drops, allocationFailures uint64
-	dataPaths                          []string
+	entries, drops, insertFailed, allocationFailures uint64
+	dataPaths                                        []string
 }
 
 func (n *fakeNode) DataPaths() []string          { return n.dataPaths }
@@ -24,7 +24,7 @@ func (n *fakeNode) Refresh() conntrack.Snapshot  { return conntrack.Snapshot{} }
 func (n *fakeNode) Snapshot() conntrack.Snapshot { return conntrack.Snapshot{} }
 
 func (n *fakeNode) Counters() conntrack.Counters {
-	return conntrack.Counters{Entries: new(n.entries), Max: new(uint64(1000)), Drops: new(n.drops), AllocationFailures: new(n.allocationFailures)}
+	return conntrack.Counters{Entries: new(n.entries), Max: new(uint64(1000)), Drops: new(n.drops), InsertFailed: new(n.insertFailed), AllocationFailures: new(n.allocationFailures)}
 }
 
 func (n *fakeNode) history() *node.History {
@@ -43,10 +43,10 @@ func fault(reason probe.Reason) attempt.Attempt {
 func TestBlameNeedsAllItsEvidence(t *testing.T) {
 	const connect, response, refused = probe.ReasonConnectTimeout, probe.ReasonResponseTimeout, probe.ReasonRefused
 	type signs struct {
-		roomy, untracked, drops, earlierDrops, overflows, noNeighbour bool
-		lost, silence                                                 time.Duration
+		roomy, untracked, drops, earlierDrops, clashes, overflows, noNeighbour bool
+		lost, silence                                                          time.Duration
 	}
-	sick := signs{untracked: true, drops: true, overflows: true, noNeighbour: true}
+	sick := signs{untracked: true, drops: true, clashes: true, overflows: true, noNeighbour: true}
 	for _, c := range []struct {
 		reason probe.Reason
 		signs
@@ -55,6 +55,8 @@ func TestBlameNeedsAllItsEvidence(t *testing.T) {
 		{connect, signs{untracked: true, drops: true}, probe.ReasonConntrackFull},
 		{connect, signs{drops: true}, connect},
 		{connect, signs{roomy: true, untracked: true, drops: true}, connect},
+		{connect, signs{roomy: true, untracked: true, drops: true, clashes: true}, probe.ReasonNATExhaustion},
+		{connect, signs{roomy: true, drops: true, clashes: true}, connect},
 		{connect, signs{untracked: true, earlierDrops: true}, connect},
 		{connect, signs{overflows: true, noNeighbour: true}, probe.ReasonNoBuffers},
 		{connect, signs{overflows: true}, connect},
@@ -80,6 +82,9 @@ func TestBlameNeedsAllItsEvidence(t *testing.T) {
 		}
 		if c.drops {
 			s.node.drops++
+		}
+		if c.clashes {
+			s.node.insertFailed++
 		}
 		if c.overflows {
 			overflows++

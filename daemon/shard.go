@@ -132,14 +132,23 @@ func (s *shard) takeDue(now time.Time) (due *entry, next time.Time) {
 func (s *shard) complete(e *entry, made attempt.Attempt) {
 	lost := s.endAttempt(e, made.Result)
 	e.timedOut = made.TimedOut
+	if made.RouteErrno != 0 && s.isTerminating(e) {
+		made.RouteErrno = 0 // its route goes with it, which is no trouble of the node's
+	}
 	switch {
 	case !made.AsksNode():
 		s.conclude(e, made.Judge(s.guard, e.spec.Timeout, lost))
-	case !made.AsksListener() && s.guard.WasCalm(made.Time, made.Time.Add(made.Duration)):
-		s.conclude(e, made.Judge(calmNode{}, e.spec.Timeout, lost))
+	case !made.AlwaysWaits() && s.guard.WasCalm(made.Time, made.Time.Add(made.Duration)):
+		s.conclude(e, made.Judge(calmNode{s.guard}, e.spec.Timeout, lost))
 	default:
 		s.judgeOffLoop(e, made, lost)
 	}
+}
+
+func (s *shard) isTerminating(e *entry) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return e.container != nil && e.container.Terminating
 }
 
 // judgeOffLoop is apart from complete so that only here does the attempt go on the heap.

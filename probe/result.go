@@ -57,6 +57,8 @@ const (
 const (
 	ReasonPortExhaustion Reason = "port_exhaustion"
 	ReasonConntrackFull  Reason = "conntrack_full"
+	ReasonNATExhaustion  Reason = "nat_exhaustion"
+	ReasonNoRoute        Reason = "no_route"
 	ReasonFDLimit        Reason = "fd_limit"
 	ReasonNoBuffers      Reason = "no_buffers"
 	ReasonProberStall    Reason = "prober_stall"

@@ -3,11 +3,14 @@ package socket
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -56,7 +59,9 @@ func (c *nameCache) lookup(ctx context.Context, host string) ([]netip.Addr, time
 	asked := time.Now()
 	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	took := time.Since(asked)
-	if err != nil {
+	if foundNoPort(err) {
+		return nil, took, fmt.Errorf("the DNS lookup found %w", errNoUDPPorts)
+	} else if err != nil {
 		// The resolver drops the errno, and a shortage here is not the name's fault.
 		return nil, took, errors.Join(os.NewSyscallError("socket", descriptorShortage()), err)
 	}
@@ -73,6 +78,12 @@ func (c *nameCache) lookup(ctx context.Context, host string) ([]netip.Addr, time
 	}
 	c.names[host] = addrs
 	return addrs, took, nil
+}
+
+// foundNoPort reports that the resolver could not bind its socket. It keeps only the text of that error.
+func foundNoPort(err error) bool {
+	lookup, ok := errors.AsType[*net.DNSError](err)
+	return ok && strings.HasPrefix(lookup.Err, "dial udp") && strings.HasSuffix(lookup.Err, "connect: "+syscall.EAGAIN.Error())
 }
 
 // dial tries a name's addresses as Go's dialer does: those of the first one's

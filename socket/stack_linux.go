@@ -2,12 +2,15 @@ package socket
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
 	"os"
 	"sync"
 
 	"golang.org/x/sys/unix"
 )
+
+var errNoUDPPorts = fmt.Errorf("%w: UDP sockets hold the whole ephemeral range; close those that leaked (ss -uanp), or widen net.ipv4.ip_local_port_range", ErrNoPorts)
 
 // ipStack is what the host can speak.
 type ipStack struct {
@@ -46,7 +49,9 @@ func sourceAddress(destination netip.AddrPort) (netip.Addr, error) {
 		return netip.Addr{}, os.NewSyscallError("socket", err)
 	}
 	defer closeAll(fd)
-	if err := connect(fd, destination); err != nil {
+	if err := connect(fd, destination); errors.Is(err, unix.EAGAIN) {
+		return netip.Addr{}, errNoUDPPorts
+	} else if err != nil {
 		return netip.Addr{}, os.NewSyscallError("connect", err)
 	}
 	return localAddress(fd).Addr(), nil

@@ -7,6 +7,7 @@ import (
 	"context"
 	"net/netip"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/nolinger/nolinger/probe"
@@ -20,6 +21,8 @@ type Attempt struct {
 	TimedOut bool
 	// isLocal tells that an address of this node's timed out, which the kernel then sends from too.
 	isLocal bool
+	// RouteErrno is the connect's error if the node's routes may be its cause, and otherwise zero.
+	RouteErrno syscall.Errno
 	// The rest are those of [socket.Report].
 	Destination netip.AddrPort
 	Untracked   bool

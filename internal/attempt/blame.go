@@ -14,26 +14,34 @@ import (
 type Node interface {
 	// DropsRose reports that conntrack dropped a packet.
 	DropsRose(start, end time.Time) bool
+	// InsertFailedRose reports that it could not enter a connection, as when NAT has no port left.
+	InsertFailedRose(start, end time.Time) bool
 	// NearlyFullSince is about the conntrack table.
 	NearlyFullSince(start time.Time) bool
 	// OverflowsRose reports that a neighbour table refused an entry.
 	OverflowsRose(start, end time.Time) bool
 	// LacksNeighbour reports that the next hop is known to have no entry.
 	LacksNeighbour(destination netip.Addr) bool
+	// UnreadTables names the data paths that track connections where these questions do not reach.
+	UnreadTables() []string
 }
 
 // AsksNode reports that [Attempt.Judge] may ask the node, and so must not run on a loop.
-func (a *Attempt) AsksNode() bool { return a.TimedOut && a.Reason == probe.ReasonConnectTimeout }
+func (a *Attempt) AsksNode() bool {
+	return a.RouteErrno != 0 || a.TimedOut && a.Reason == probe.ReasonConnectTimeout
+}
 
-// AsksListener reports that [Attempt.Judge] waits for netlink, however calm the node is.
-func (a *Attempt) AsksListener() bool { return a.AsksNode() && a.isLocal }
+// AlwaysWaits reports that [Attempt.Judge] waits for netlink, however calm the node is.
+func (a *Attempt) AlwaysWaits() bool { return a.RouteErrno != 0 || a.AsksNode() && a.isLocal }
 
-// Judge moves a timeout's blame to the node if there is evidence about that very
+// Judge moves a failure's blame to the node if there is evidence about that very
 // attempt; lost is how long the prober was held up during it. Whatever the
 // target did say, a refusal or a status, stays the target's.
 func (a *Attempt) Judge(node Node, timeout, lost time.Duration) probe.Result {
 	start, end := a.Time, a.Time.Add(a.Duration)
 	switch {
+	case a.RouteErrno != 0:
+		return a.withRoute()
 	case !a.TimedOut:
 	// A short stall matters only if it cut into the time that the target had to answer.
 	case lost >= timeout/2, lost >= timeout/4 && a.Silence < timeout/10*7:
@@ -42,12 +50,26 @@ func (a *Attempt) Judge(node Node, timeout, lost time.Duration) probe.Result {
 	// A race for one tuple counts as a drop too, however empty the table is.
 	case a.Untracked && node.DropsRose(start, end) && node.NearlyFullSince(start):
 		return blameNode(a.Result, probe.ReasonConntrackFull, "the node's conntrack table was full")
+	case a.Untracked && node.DropsRose(start, end) && node.InsertFailedRose(start, end):
+		result := blameNode(a.Result, probe.ReasonNATExhaustion, "the node's conntrack could not enter the connection, as when no NAT port is left")
+		result.Message += "; give the SNAT rule more ports or addresses, or keep fewer connections to this destination"
+		return result
 	case node.OverflowsRose(start, end) && node.LacksNeighbour(a.Destination.Addr()):
 		return blameNode(a.Result, probe.ReasonNoBuffers, "the node's neighbour table was full")
 	case a.isLocal:
 		return a.withAcceptQueue()
+	default:
+		return withUnreadTables(a.Result, node.UnreadTables())
 	}
 	return a.Result
+}
+
+// withUnreadTables says that the node cannot be ruled out.
+func withUnreadTables(result probe.Result, dataPaths []string) probe.Result {
+	if len(dataPaths) > 0 {
+		result.Message += "; the node's " + strings.Join(dataPaths, " or ") + " connection table cannot be read, and may be full"
+	}
+	return result
 }
 
 // withAcceptQueue names a full accept queue, which drops a SYN without a word.

@@ -14,10 +14,12 @@ import (
 
 type healthyNode struct{}
 
-func (healthyNode) DropsRose(_, _ time.Time) bool     { return false }
-func (healthyNode) NearlyFullSince(time.Time) bool    { return false }
-func (healthyNode) OverflowsRose(_, _ time.Time) bool { return false }
-func (healthyNode) LacksNeighbour(netip.Addr) bool    { return false }
+func (healthyNode) DropsRose(_, _ time.Time) bool        { return false }
+func (healthyNode) InsertFailedRose(_, _ time.Time) bool { return false }
+func (healthyNode) UnreadTables() []string               { return nil }
+func (healthyNode) NearlyFullSince(time.Time) bool       { return false }
+func (healthyNode) OverflowsRose(_, _ time.Time) bool    { return false }
+func (healthyNode) LacksNeighbour(netip.Addr) bool       { return false }
 
 // listenQueued listens with room for two connections, and leaves some waiting.
 func listenQueued(t *testing.T, address string, waiting int) {

@@ -26,7 +26,7 @@ const (
 )
 
 func verdict(report socket.Report, outcome probe.Outcome, reason probe.Reason, blame probe.Blame, message string) Attempt {
-	return Attempt{
+	attempt := Attempt{
 		Result: probe.Result{
 			Outcome: outcome, Reason: reason, Blame: blame, Message: message,
 			Lookup: report.Lookup, Connect: report.Connect, Response: report.Response,
@@ -37,6 +37,10 @@ func verdict(report socket.Report, outcome probe.Outcome, reason probe.Reason, b
 		Untracked:   report.Untracked,
 		Silence:     report.Silence,
 	}
+	if report.Err != nil && !report.Connected && report.Destination.IsValid() {
+		attempt.RouteErrno = routeErrno(report.Err)
+	}
+	return attempt
 }
 
 // passed is a success, or a warning if it took a second SYN, so that a lossy path stays visible.

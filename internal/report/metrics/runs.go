@@ -32,7 +32,8 @@ var (
 		probe.ReasonGRPCStatus, probe.ReasonExitCode,
 	}
 	nodeFaults = []probe.Reason{
-		probe.ReasonPortExhaustion, probe.ReasonConntrackFull, probe.ReasonFDLimit, probe.ReasonNoBuffers, probe.ReasonProberStall, probe.ReasonInternal,
+		probe.ReasonPortExhaustion, probe.ReasonConntrackFull, probe.ReasonNATExhaustion, probe.ReasonNoRoute,
+		probe.ReasonFDLimit, probe.ReasonNoBuffers, probe.ReasonProberStall, probe.ReasonInternal,
 	}
 )
 

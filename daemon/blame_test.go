@@ -1,0 +1,28 @@
+package daemon
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nolinger/nolinger/internal/attempt"
+	"github.com/nolinger/nolinger/probe"
+)
+
+func TestAConnectTimeoutNamesATableThatIsNotRead(t *testing.T) {
+	for _, paths := range [][]string{nil, {"cilium"}} {
+		s := simulate(t)
+		s.node.dataPaths = paths
+		s.look(s.now)
+		for _, node := range []attempt.Node{s.guard, calmNode{s.guard}} {
+			for _, reason := range []probe.Reason{probe.ReasonConnectTimeout, probe.ReasonResponseTimeout} {
+				made := fault(reason)
+				made.Time = s.now
+				got := made.Judge(node, time.Second, 0)
+				if want := paths != nil && reason == probe.ReasonConnectTimeout; got.Blame != probe.BlameTarget || strings.Contains(got.Message, "cilium") != want {
+					t.Errorf("%s with %v: %+v", reason, paths, got)
+				}
+			}
+		}
+	}
+}
