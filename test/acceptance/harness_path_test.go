@@ -54,7 +54,14 @@ func (p *probedPath) verdictsAfter(bound time.Duration) []result {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.runs = slices.DeleteFunc(p.runs, func(run result) bool { return run.Time.Before(p.changedAt.Add(bound)) })
-	return slices.DeleteFunc(slices.Clone(p.runs), func(run result) bool { return run.Result == "unknown" })
+	runs := slices.Clone(p.runs)
+	for i, run := range runs {
+		// The node's own route closes a path too, but is not the target's fault.
+		if run.Reason == "no_route" && p.state.node.route != "" {
+			runs[i].Result = "failure"
+		}
+	}
+	return slices.DeleteFunc(runs, func(run result) bool { return run.Result == "unknown" })
 }
 
 // pathLab probes many paths that change independently. Its gateway is the pair's target.

@@ -25,6 +25,10 @@ const nobody = 65534
 var binary = flag.String("binary", "", "absolute path of a nolinger to test, in place of building one")
 
 func TestMain(m *testing.M) {
+	if filepath.Base(os.Args[0]) == hogName {
+		fmt.Fprintln(os.Stderr, beHog(os.Args[1:]))
+		os.Exit(1)
+	}
 	flag.Parse()
 	if err := buildAndRun(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
