@@ -110,6 +110,9 @@ func (r *reading) evidence(id uint64, reason probe.Reason, before tally) *probe.
 	case probe.ReasonConntrackFull:
 		cause := node.TableCause(&r.node)
 		evidence.Finding, evidence.Holder = cause.Message, cmp.Or(cause.Holder, notKnown)
+	case probe.ReasonNATExhaustion:
+		cause := node.NATCause(&r.node)
+		evidence.Finding, evidence.Holder = cause.Message, cmp.Or(cause.Holder, notKnown)
 	case probe.ReasonPortExhaustion:
 		failed := r.mostFailedSince(before)
 		cause := node.PortsCause(&r.node, failed)

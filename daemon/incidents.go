@@ -84,7 +84,7 @@ func (l *incidentLog) note(reason probe.Reason, message string, at time.Time) *i
 }
 
 func isShortage(reason probe.Reason) bool {
-	return reason == probe.ReasonPortExhaustion || reason == probe.ReasonConntrackFull
+	return reason == probe.ReasonPortExhaustion || reason == probe.ReasonConntrackFull || reason == probe.ReasonNATExhaustion
 }
 
 // open starts an incident. The caller holds the lock.

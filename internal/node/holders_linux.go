@@ -61,11 +61,14 @@ func (c stageCounts) most() string {
 // holderCount finds who holds the entries of one dump.
 type holderCount struct {
 	holders *heaviest[holderKey, stageCounts]
-	flows   *heaviest[flowKey, struct{}]
+	// addresses is flows without their ports: one source has at most 65,535 entries to one port, so a flood takes many.
+	flows, addresses *heaviest[flowKey, struct{}]
 }
 
 func newHolderCount() holderCount {
-	return holderCount{newHeaviest[holderKey, stageCounts](countedHolders), newHeaviest[flowKey, struct{}](countedHolders)}
+	return holderCount{
+		newHeaviest[holderKey, stageCounts](countedHolders), newHeaviest[flowKey, struct{}](countedHolders), newHeaviest[flowKey, struct{}](countedHolders / 4),
+	}
 }
 
 func (c holderCount) add(entry ctnetlink.Entry) {
@@ -74,6 +77,7 @@ func (c holderCount) add(entry ctnetlink.Entry) {
 		stages[stageOf(entry.TCPState)]++
 	}
 	c.flows.add(flowKey{entry.Destination.Port(), entry.Destination.Addr().As16(), key})
+	c.addresses.add(flowKey{0, entry.Destination.Addr().As16(), key})
 }
 
 // fullest ends the count.
@@ -86,17 +90,24 @@ func (c holderCount) fullest(isLocal func(netip.Addr) bool) []Holder {
 	for i := range holders {
 		key, source := all[i].key, addressOf(all[i].key.source)
 		holders[i] = Holder{Source: source, Local: isLocal(source), Protocol: protocolName(key.protocol), Entries: uint64(all[i].count), State: all[i].detail.most()}
-		var most counted[flowKey, struct{}]
-		for _, flow := range c.flows.counted {
-			if flow.count > most.count && flow.key.holderKey == key {
-				most = flow
-			}
+		most := heaviestFlow(c.flows, key)
+		if address := heaviestFlow(c.addresses, key); address.count > 2*most.count {
+			most = address
 		}
 		if most.count > 0 {
 			holders[i].Destination, holders[i].DestinationEntries = most.key.String(), uint64(min(most.count, all[i].count))
 		}
 	}
 	return holders
+}
+
+func heaviestFlow(flows *heaviest[flowKey, struct{}], of holderKey) (most counted[flowKey, struct{}]) {
+	for _, flow := range flows.counted {
+		if flow.count > most.count && flow.key.holderKey == of {
+			most = flow
+		}
+	}
+	return most
 }
 
 // String is the destination.

@@ -213,7 +213,7 @@ type Holder struct {
 	// State is that of most TCP entries: "unanswered", "open", "closing", or empty.
 	State string `json:"state,omitempty"`
 	// Destination is where most of the entries go, DestinationEntries of them. It has no
-	// port if the protocol has none, and is empty if they are spread too thinly to tell.
+	// port if they go to many or the protocol has none, and is empty if they are spread too thinly to tell.
 	Destination        string `json:"destination"`
 	DestinationEntries uint64 `json:"destination_entries"`
 	Entries            uint64 `json:"entries"`

@@ -69,7 +69,7 @@ func TestAPodFloodsTheTable(t *testing.T) {
 				first := said.Conntrack.Holders[0]
 				t.Logf("%+v, and conntrack -L lists %d", first, listed)
 				if off := first.Entries - listed; first.Source != floodingPod || first.Protocol != "udp" ||
-					!strings.HasPrefix(first.Destination, testlab.TargetIPv4(52).String()) || 50*max(off, -off) > listed {
+					first.Destination != testlab.TargetIPv4(52).String() || 50*max(off, -off) > listed {
 					t.Errorf("the first holder is %+v, and conntrack -L lists %d", first, listed)
 				}
 				for _, f := range said.Findings {
