@@ -114,7 +114,7 @@ func (r *ring) moveOn(now time.Duration, at time.Time) {
 		r.start = byClock
 	}
 	// Unequal windows keep the rings from all moving at once.
-	r.slots, r.endsAt = r.slots[:0], now+window-rand.N(window/4)
+	r.slots, r.endsAt = r.slots[:0], now+window-rand.N(window/8)
 }
 
 // grow adds a slot, which in a small block may not have been left long ago.
