@@ -23,8 +23,9 @@ most_bytes=25000000
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
+# Half the usual padding between functions saves a quarter of a megabyte.
 build() { # ARCH OUTPUT
-  GOOS=linux GOARCH=$1 "$go" build -trimpath -ldflags="-s -X main.release=$version" -o "$2" ./cmd/nolinger
+  GOOS=linux GOARCH=$1 "$go" build -trimpath -ldflags="-s -funcalign=16 -X main.release=$version" -o "$2" ./cmd/nolinger
   local bytes
   bytes=$(wc -c <"$2")
   ((bytes <= most_bytes)) || fail "the $1 binary is $bytes bytes, and the limit is $most_bytes; -ldflags=-dumpdep shows what keeps code linked"
