@@ -12,6 +12,7 @@ func (n calmNode) UnreadTables() []string { return n.guard.UnreadTables() }
 
 func (calmNode) DropsRose(_, _ time.Time) bool        { return false }
 func (calmNode) InsertFailedRose(_, _ time.Time) bool { return false }
+func (calmNode) LacksNATPort() bool                   { return false }
 func (calmNode) NearlyFullSince(time.Time) bool       { return false }
 func (calmNode) OverflowsRose(_, _ time.Time) bool    { return false }
 func (calmNode) LacksNeighbour(netip.Addr) bool       { return false }

@@ -67,7 +67,7 @@ func (g *guard) follow() {
 		}
 		old, fresh := i.evidence.Load(), now.evidence(i.ID, i.Reason, i.before)
 		// A holder that has gone since is still the one to name.
-		if old.Holder != notKnown && fresh.Holder != old.Holder || old.Finding != "" && fresh.Finding == "" {
+		if old.Holder != notKnown && fresh.Holder == notKnown || old.Finding != "" && fresh.Finding == "" {
 			kept := *old
 			kept.Figures, kept.Affected = maps.Clone(old.Figures), fresh.Affected
 			now.countSince(i.before, kept.Figures)
@@ -116,6 +116,9 @@ func (r *reading) evidence(id uint64, reason probe.Reason, before tally) *probe.
 	case probe.ReasonPortExhaustion:
 		failed := r.mostFailedSince(before)
 		cause := node.PortsCause(&r.node, failed)
+		if !failed.IsValid() && r.AllocationFailures != nil && cause.Destination.IsValid() {
+			cause = node.Cause{} // no connect to that destination failed
+		}
 		evidence.Finding, evidence.Holder = cause.Message, cmp.Or(cause.Holder, notKnown)
 		for _, d := range r.node.Ports.Destinations {
 			if d.Address == cmp.Or(cause.Destination, failed) {

@@ -116,3 +116,9 @@ func (g *guard) leastGap(spec *probe.Spec, last probe.Result) time.Duration {
 	}
 	return 0
 }
+
+// LacksNATPort implements [attempt.Node].
+func (g *guard) LacksNATPort() bool {
+	snapshot := g.node.Snapshot()
+	return node.NATCause(&snapshot).Message != ""
+}

@@ -55,7 +55,7 @@ func TestBlameNeedsAllItsEvidence(t *testing.T) {
 		{connect, signs{untracked: true, drops: true}, probe.ReasonConntrackFull},
 		{connect, signs{drops: true}, connect},
 		{connect, signs{roomy: true, untracked: true, drops: true}, connect},
-		{connect, signs{roomy: true, untracked: true, drops: true, clashes: true}, probe.ReasonNATExhaustion},
+		{connect, signs{roomy: true, untracked: true, drops: true, clashes: true}, probe.ReasonConnectTimeout}, // a lost race, as no NAT range is used up
 		{connect, signs{roomy: true, drops: true, clashes: true}, connect},
 		{connect, signs{untracked: true, earlierDrops: true}, connect},
 		{connect, signs{overflows: true, noNeighbour: true}, probe.ReasonNoBuffers},

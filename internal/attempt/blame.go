@@ -16,6 +16,8 @@ type Node interface {
 	DropsRose(start, end time.Time) bool
 	// InsertFailedRose reports that it could not enter a connection, as when NAT has no port left.
 	InsertFailedRose(start, end time.Time) bool
+	// LacksNATPort reports that the table shows an SNAT range that is used up.
+	LacksNATPort() bool
 	// NearlyFullSince is about the conntrack table.
 	NearlyFullSince(start time.Time) bool
 	// OverflowsRose reports that a neighbour table refused an entry.
@@ -51,7 +53,13 @@ func (a *Attempt) Judge(node Node, timeout, lost time.Duration) probe.Result {
 	case a.Untracked && node.DropsRose(start, end) && node.NearlyFullSince(start):
 		return blameNode(a.Result, probe.ReasonConntrackFull, "the node's conntrack table was full")
 	case a.Untracked && node.DropsRose(start, end) && node.InsertFailedRose(start, end):
-		result := blameNode(a.Result, probe.ReasonNATExhaustion, "the node's conntrack could not enter the connection, as when no NAT port is left")
+		// The counter is the whole node's, and a lost race raises it too.
+		if !node.LacksNATPort() {
+			result := a.Result
+			result.Message += "; meanwhile the node's conntrack could not enter a connection, as when no NAT port is left"
+			return result
+		}
+		result := blameNode(a.Result, probe.ReasonNATExhaustion, "the node had no NAT port left")
 		result.Message += "; give the SNAT rule more ports or addresses, or keep fewer connections to this destination"
 		return result
 	case node.OverflowsRose(start, end) && node.LacksNeighbour(a.Destination.Addr()):

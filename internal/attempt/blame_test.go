@@ -15,6 +15,7 @@ import (
 type healthyNode struct{}
 
 func (healthyNode) DropsRose(_, _ time.Time) bool        { return false }
+func (healthyNode) LacksNATPort() bool                   { return false }
 func (healthyNode) InsertFailedRose(_, _ time.Time) bool { return false }
 func (healthyNode) UnreadTables() []string               { return nil }
 func (healthyNode) NearlyFullSince(time.Time) bool       { return false }

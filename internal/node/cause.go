@@ -49,7 +49,7 @@ var (
 func (s *Snapshot) gravest(about func(finding.Fact) bool) (best Cause) {
 	gravity := Info.gravity()
 	for _, fact := range s.facts {
-		if !about(fact.Fact) || fact.severity.gravity() < gravity || fact.severity == Info {
+		if fact.Namespace != 0 || !about(fact.Fact) || fact.severity.gravity() < gravity || fact.severity == Info {
 			continue
 		}
 		if cause := CauseOf(s, fact.Fact); fact.severity.gravity() > gravity || best.Holder == "" && cause.Holder != "" {

@@ -20,11 +20,15 @@ func (s *Snapshot) findFullTable() {
 		s.add(severity, fact)
 	}
 	inUse := s.entriesInUse()
+	whenFull := inUse
+	if !HalfFull.Reached(inUse.Count, inUse.Limit) { // whoever filled it has gone
+		whenFull.Holder, whenFull.Detail = finding.Holder{}, ""
+	}
 	switch {
 	case recent(in.refused.at):
-		lost(Critical, inUse, finding.TableDrops, in.refused)
+		lost(Critical, whenFull, finding.TableDrops, in.refused)
 	case recent(in.evicted.at):
-		lost(Critical, inUse, finding.TableEvicts, in.evicted)
+		lost(Critical, whenFull, finding.TableEvicts, in.evicted)
 	case recent(in.strayed.at):
 		lost(Info, finding.Fact{}, finding.StrayDrops, in.strayed)
 	}
@@ -62,6 +66,13 @@ func TableHolder(s *Snapshot) finding.Holder {
 		return finding.Holder{}
 	}
 	first, all := table.Holders[0], orZero(table.Entries)
+	var dumped uint64
+	for _, count := range table.States {
+		dumped += count
+	}
+	if dumped > 0 && all > dumped+first.Entries { // someone may have added more since the dump
+		return finding.Holder{}
+	}
 	standsOut := len(table.Holders) == 1 || first.Entries >= 2*table.Holders[1].Entries
 	if 4*first.Entries < all && (10*first.Entries < all || !standsOut) {
 		return finding.Holder{}

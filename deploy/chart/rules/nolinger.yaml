@@ -46,10 +46,11 @@ groups:
           summary: 'The conntrack table of {{ or $labels.node $labels.instance }} is filling up.'
           runbook_url: https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md#nolingerconntrackrunningout
 
-      # The kernel also counts the odd packet that loses a race, so a few drops matter only in a fuller table.
+      # The kernel also counts each packet that loses a race, so those and a few others matter only in a fuller table.
       - alert: NolingerConntrackDropping
         expr: |
-          increase(nolinger_conntrack_drops_total[5m]) > 50
+          (increase(nolinger_conntrack_drops_total[5m]) > 50
+            unless increase(nolinger_conntrack_drops_total[5m]) - increase(nolinger_conntrack_insert_failed_total[5m]) <= 50)
           or (increase(nolinger_conntrack_drops_total[5m]) > 0 and max_over_time(nolinger:conntrack_taken:ratio[5m]) >= 0.9)
         labels:
           severity: critical

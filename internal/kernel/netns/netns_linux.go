@@ -1,4 +1,3 @@
-// Package netns deals with network namespaces, which belong to threads.
 package netns
 
 import (

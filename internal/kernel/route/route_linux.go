@@ -1,4 +1,3 @@
-// Package route asks the routing table of this network namespace.
 package route
 
 import (

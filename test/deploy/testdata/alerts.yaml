@@ -182,6 +182,20 @@ tests:
         expr: *firing
         exp_samples: []
 
+  - name: lost races on a table with room are no alarm
+    interval: 15s
+    input_series:
+      - series: 'up{job="nolinger", instance="a"}'
+        values: 1x100
+      - series: 'nolinger_conntrack_drops_total{job="nolinger", instance="a"}'
+        values: 0x4 900x95
+      - series: 'nolinger_conntrack_insert_failed_total{job="nolinger", instance="a"}'
+        values: 0x4 900x95
+    promql_expr_test:
+      - eval_time: 2m
+        expr: *firing
+        exp_samples: []
+
   - name: one drop matters only in a nearly full table
     interval: 15s
     input_series:

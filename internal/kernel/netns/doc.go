@@ -1,0 +1,2 @@
+// Package netns deals with network namespaces, which belong to threads.
+package netns

@@ -1,0 +1,2 @@
+// Package route asks the routing table of this network namespace.
+package route
