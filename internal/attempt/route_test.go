@@ -73,6 +73,7 @@ func TestNoUDPPortIsTheNodesFault(t *testing.T) {
 		expectText(t, got.Message, "UDP sockets hold")
 	}
 	must(t, leaked.Close())
+	testlab.Current(t).Sysctl(t, "net.ipv4.ip_local_port_range", "20000 20099") // a lookup makes two queries at once
 	for _, spec := range specs {
 		expect(t, checker.Run(t.Context(), spec), probe.Success, probe.ReasonOK, probe.BlameNone)
 	}
