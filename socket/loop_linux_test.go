@@ -29,7 +29,7 @@ func TestFootprintDoesNotFollowTheCount(t *testing.T) {
 		maxEntries, maxWaiting int
 	}{
 		{"request", Plan{Request: []byte("hello\n")}, 1, 0},
-		{"abort", Plan{}, 2, 2}, // the first connection waits for a greeting
+		{"abort", Plan{}, 3, 2}, // the first connection waits for a greeting, and one from the highest port for its FIN's ACK
 		{"silent", Plan{Close: Silent}, 1, 0},
 		// A tuple is busy until its FIN is acknowledged, so the ring is as wide as the server is slow.
 		{"graceful", Plan{Close: Graceful, Request: []byte("hello\n")}, 100, 100},
