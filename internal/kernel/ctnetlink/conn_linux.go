@@ -43,6 +43,8 @@ type Conn struct {
 	mu   sync.Mutex
 	conn *conntrack.Conn
 	err  error // why conn is nil
+	// plain is the socket of Forget, which is open while conn is.
+	plain int
 
 	cpus   map[uint16]conntrack.Stats // as last read
 	losses Losses
@@ -51,16 +53,20 @@ type Conn struct {
 // Open tries one request. If that is refused, every method returns the refusal:
 // on a kernel without ctnetlink, each further request would wait for modprobe.
 func Open() *Conn {
+	var plain int
 	conn, err := dial()
 	if err == nil {
-		if _, err = conn.Stats(); err != nil {
+		if _, err = conn.Stats(); err == nil {
+			netns.InProcess(func() { plain, err = openPlain() })
+		}
+		if err != nil {
 			err = errors.Join(err, conn.Close())
 		}
 	}
 	if err != nil {
 		return &Conn{err: fmt.Errorf("conntrack netlink (needs CAP_NET_ADMIN and nf_conntrack_netlink): %w", err)}
 	}
-	return &Conn{conn: conn}
+	return &Conn{conn: conn, plain: plain}
 }
 
 func dial() (conn *conntrack.Conn, err error) {
@@ -84,7 +90,7 @@ func (c *Conn) Close() error {
 	if conn == nil {
 		return nil
 	}
-	return conn.Close()
+	return errors.Join(conn.Close(), unix.Close(c.plain))
 }
 
 // request takes a new socket after a failure, whose reply may yet come and be taken
@@ -121,11 +127,6 @@ func (c *Conn) change(verb string, tuple Tuple, no unix.Errno, send func(*conntr
 // Delete removes an entry, and reports whether there was one.
 func (c *Conn) Delete(tuple Tuple) (found bool, err error) {
 	return c.change("forget", tuple, unix.ENOENT, (*conntrack.Conn).Delete)
-}
-
-// Forget is [Conn.Delete] for a TCP connection.
-func (c *Conn) Forget(source, destination netip.AddrPort) (found bool, err error) {
-	return c.Delete(TCP(source, destination))
 }
 
 // IsTranslated reports whether there is an entry, with NAT of either end.

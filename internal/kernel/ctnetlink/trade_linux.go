@@ -29,9 +29,9 @@ func (c *Conn) Trade(old, wanted Tuple, life time.Duration) (made bool, err erro
 	for range tries {
 		batch = append(batch, create.Serialize()...)
 	}
-	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_NETFILTER)
+	fd, err := openPlain()
 	if err != nil {
-		return false, os.NewSyscallError("socket", err)
+		return false, err
 	}
 	defer unix.Close(fd)
 	// The kernel has acted once this returns, and Keep tells how it went.
