@@ -59,12 +59,13 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["${config-path}/probe/**", "${config-path}/socket/**", "${config-path}/bpf/**", "${config-path}/internal/testlab/**", "${config-path}/internal/smallfile/**", "${config-path}/internal/gc/**", "${config-path}/internal/report/format/**", "${config-path}/internal/report/printable/**", "${config-path}/internal/kernel/**", "${config-path}/internal/ports/**", "!$test"]
+          files: ["${config-path}/probe/**", "${config-path}/socket/**", "${config-path}/bpf/**", "${config-path}/internal/testlab/**", "${config-path}/internal/smallfile/**", "${config-path}/internal/gc/**", "${config-path}/internal/report/format/**", "${config-path}/internal/report/printable/**", "${config-path}/internal/kernel/**", "${config-path}/internal/ports/**", "${config-path}/internal/packet/**", "!$test"]
           allow:
             - github.com/nolinger/nolinger/internal/kernel
             - github.com/nolinger/nolinger/internal/ports
+            - github.com/nolinger/nolinger/internal/packet
           deny:
-            - {pkg: github.com/nolinger/nolinger/, desc: "this package imports only kernel and ports"}
+            - {pkg: github.com/nolinger/nolinger/, desc: "this package imports only kernel, ports and packet"}
         node:
           list-mode: lax
           files: ["${config-path}/conntrack/**", "${config-path}/internal/node/**", "!$test"]
@@ -91,10 +92,11 @@ linters:
             - github.com/nolinger/nolinger/socket
             - github.com/nolinger/nolinger/internal/report/printable
             - github.com/nolinger/nolinger/internal/smallfile
+            - github.com/nolinger/nolinger/internal/packet
             - github.com/nolinger/nolinger/internal/kernel/sockdiag
             - github.com/nolinger/nolinger/internal/kernel/route
           deny:
-            - {pkg: github.com/nolinger/nolinger/, desc: "attempt imports only probe, socket, printable, smallfile, sockdiag and route"}
+            - {pkg: github.com/nolinger/nolinger/, desc: "attempt imports only probe, socket, packet, printable, smallfile, sockdiag and route"}
         httpserver:
           list-mode: lax
           files: ["${config-path}/internal/httpserver/**", "!$test"]

@@ -69,10 +69,10 @@ lint: provision $(GOLANGCI_LINT)
 
 # Compiles the packages that speak to the kernel for arm64. Only `make dist` builds the whole for it.
 check-arm64:
-	GOARCH=arm64 $(GO) build ./socket ./bpf ./conntrack ./internal/kernel/... ./internal/shield
+	GOARCH=arm64 $(GO) build ./socket ./bpf ./conntrack ./internal/kernel/... ./internal/shield ./internal/packet
 
 generate: provision
-	$(GO) generate ./bpf ./internal/shield
+	$(GO) generate ./bpf ./internal/shield ./internal/packet
 
 provision:
 	@scripts/provision.sh || echo "Going on: whatever needs a missing program will say so." >&2

@@ -28,6 +28,8 @@ type Options struct {
 	MaxUnknown time.Duration
 	// AllowExec lets exec probes run their commands on this host. A container's never does.
 	AllowExec bool
+	// Engine is for the probes that name none; empty means [probe.Sockets].
+	Engine probe.Engine
 	// Logger gets changes of state and incidents. Nil discards them.
 	Logger *slog.Logger
 	// Observe, if set, is called after every run, on the loops that run the
@@ -86,6 +88,7 @@ func New(options Options) (*Daemon, error) {
 	}
 	d.node.Describe = options.Describe
 	d.checker = attempt.New(d.dialer)
+	d.checker.Engine = options.Engine
 	d.guard = newGuard(d.node, &d.node.History, options, d.dialer.SetCaution, d.events.publish)
 	d.guard.cannotForget = d.forgetter.Err() != nil
 	d.guard.react(d.node.History.Take(time.Now()))
@@ -172,7 +175,7 @@ func (d *Daemon) Check(ctx context.Context, spec probe.Spec) (probe.Result, erro
 	e := newEntry(&spec)
 	e.once = results
 	// The caller's deadline must not pass for the target's timeout.
-	e.check = d.checker.Prepare(context.WithoutCancel(ctx), e.spec, d.loops[0], func(made attempt.Attempt) { d.shards[0].complete(e, made) })
+	e.check = d.checker.PrepareOnce(context.WithoutCancel(ctx), e.spec, d.loops[0], func(made attempt.Attempt) { d.shards[0].complete(e, made) })
 	d.shards[0].add([]*entry{e})
 	select {
 	case result := <-results:

@@ -7,7 +7,11 @@ import (
 )
 
 // starter is a prepared check.
-type starter interface{ Start() }
+type starter interface {
+	Start()
+	// Excuse tells of an attempt that the node spoiled, and reports whether another would get past that.
+	Excuse(probe.Result) (_ probe.Result, again bool)
+}
 
 // An entry is one probe. It is queued, running, or neither: inactive or removed.
 type entry struct {

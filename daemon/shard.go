@@ -175,7 +175,11 @@ func (s *shard) conclude(e *entry, result probe.Result) {
 		e.roundBegan = result.Time
 	}
 	// The kubelet tries again at once where it has no verdict. The node's trouble is left in peace.
-	if result.Outcome == probe.Unknown && result.Blame == probe.BlameTarget && e.attempts < maxAttempts && s.retries(e) {
+	again := result.Outcome == probe.Unknown && result.Blame == probe.BlameTarget
+	if result.Blame == probe.BlameNode {
+		result, again = e.check.Excuse(result)
+	}
+	if again && e.attempts < maxAttempts && s.retries(e) {
 		e.check.Start()
 		return
 	}

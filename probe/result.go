@@ -90,6 +90,10 @@ type Result struct {
 	CertificateExpiry time.Time
 	// Response is the time from the request to the end of the reply; zero if there was none.
 	Response time.Duration
+	// Engine is the one that the probe uses after this run. It is empty unless [Packets] was asked for.
+	Engine Engine
+	// EngineNote says why that is not [Packets].
+	EngineNote string
 	// Evidence is set if the node is to blame. Results share it, so it must not be changed.
 	Evidence *Evidence
 }
@@ -144,10 +148,12 @@ func (r Result) MarshalJSON() ([]byte, error) {
 		Response  float64   `json:"response_seconds,omitzero"`
 		Time      time.Time `json:"time"`
 		Expiry    time.Time `json:"certificate_expiry,omitzero"`
+		Engine    Engine    `json:"engine,omitempty"`
+		Note      string    `json:"engine_note,omitempty"`
 		Evidence  *Evidence `json:"evidence,omitempty"`
 	}{
 		r.Outcome, r.Reason, r.Blame, r.Message, r.Output,
 		r.Duration.Seconds(), r.Lookup.Seconds(), r.Connect.Seconds(), r.Handshake.Seconds(), r.Response.Seconds(),
-		r.Time.UTC(), r.CertificateExpiry.UTC(), r.Evidence,
+		r.Time.UTC(), r.CertificateExpiry.UTC(), r.Engine, r.EngineNote, r.Evidence,
 	})
 }

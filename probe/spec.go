@@ -41,6 +41,18 @@ const (
 	Graceful CloseMode = "graceful"
 )
 
+// Engine is what makes a probe's connections.
+type Engine string
+
+// The engines.
+const (
+	// Sockets are the kernel's.
+	Sockets Engine = "socket"
+	// Packets are written straight to the link, for as long as a kernel socket agrees with them.
+	// They serve SYN, TCP and plain HTTP probes; any other uses sockets.
+	Packets Engine = "packet"
+)
+
 // Spec describes one probe. Zero timing fields, thresholds, Kind and Close take
 // their defaults in [Spec.WithDefaults].
 type Spec struct {
@@ -74,6 +86,8 @@ type Spec struct {
 	SuccessThreshold int
 	FailureThreshold int
 	Close            CloseMode
+	// Engine may be empty, for the daemon's choice.
+	Engine Engine
 
 	// Group ties probes together: liveness and readiness probes wait until the
 	// startup probes of their group have passed. Empty means no group.

@@ -38,6 +38,8 @@ func (s *Spec) Validate() error {
 		return fmt.Errorf("kind %q is not readiness, liveness or startup", s.Kind)
 	case s.Close != Abort && s.Close != Silent && s.Close != Graceful:
 		return fmt.Errorf("close %q is not abort, silent or graceful", s.Close)
+	case s.Engine != "" && s.Engine != Sockets && s.Engine != Packets:
+		return fmt.Errorf("engine %q is not socket or packet", s.Engine)
 	case s.Close == Silent && s.Protocol != TCP:
 		return errors.New("close: silent is for TCP probes only")
 	case s.Period < MinPeriod:

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/nolinger/nolinger/internal/packet"
 	"github.com/nolinger/nolinger/internal/ports"
 )
 
@@ -21,8 +22,9 @@ type leg struct {
 	exchange *exchange // nil unless it is in flight
 	lease    ports.Lease
 
-	socket *rawSocket // of a kernel socket's leg
-	syn    rawSYN     // of a raw one
+	socket *rawSocket  // of a kernel socket's leg
+	syn    rawSYN      // of a raw one
+	flow   packet.Flow // of the packet engine's
 }
 
 // A transport carries legs. It tells the loop of an answer through [Loop.connected]
@@ -127,12 +129,18 @@ func (l *Loop) connected(winner *leg, now time.Time) {
 	if x.state == retried {
 		x.report.SYNsResent += x.transport.resent(winner)
 	}
-	if winner.lease.WantsSource {
-		winner.lease.SetSource(x.transport.source(winner).Addr())
+	if x.transport != &l.packets && (winner.lease.WantsSource || x.probe != nil) {
+		source := x.transport.source(winner)
+		if winner.lease.WantsSource {
+			winner.lease.SetSource(source.Addr())
+		}
+		if x.probe != nil {
+			x.probe.Dialled(source)
+		}
 	}
 	x.state, x.winner = talking, winner
 	x.report.Connected, x.report.Connect = true, now.Sub(x.startedAt)
-	x.report.Retried = winner == &x.hedge || x.report.SYNsResent > x.hedges
+	x.report.Retried = winner == &x.hedge || x.report.SYNsResent > x.hedges || x.followsSYN
 	for _, loser := range [...]*leg{&x.first, &x.hedge} {
 		if loser != winner && loser.exchange != nil {
 			l.abandon(loser, ports.Forgotten)

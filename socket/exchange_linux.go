@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/nolinger/nolinger/internal/packet"
 	"github.com/nolinger/nolinger/internal/ports"
 )
 
@@ -20,7 +21,8 @@ import (
 //	  │           └────────────────────────┘           │
 //	  └────► closing or listening ─────────────────────┘
 //
-// A failure, the deadline or a cancellation leads to finished from any state.
+// A failure, the deadline or a cancellation leads to finished from any state. The packet
+// engine has only connecting and talking, and from either may go back to a socket's connecting.
 type exchangeState uint8
 
 const (
@@ -42,6 +44,11 @@ type exchange struct {
 	transport transport
 	// keepOpen hands the connection over as soon as it is made.
 	keepOpen bool
+	// probe is nil unless the handler asks for the packet engine, and route unless it may have it now.
+	probe *packet.Probe
+	route *packet.Route
+	// followsSYN tells that the packet engine's SYN went unanswered before this connect.
+	followsSYN bool
 
 	first, hedge leg
 	hedges       int // 0 or 1
@@ -51,6 +58,7 @@ type exchange struct {
 	// deleting counts its conntrack entries that are being deleted.
 	deleting int
 
+	timeout   time.Duration
 	startedAt time.Time
 	movedAt   time.Time // our last connect or send
 	wakeAt    time.Time
@@ -68,9 +76,7 @@ func (l *Loop) newExchange(plan Plan) *exchange {
 	} else {
 		x = new(exchange)
 	}
-	if x.Plan, x.transport = plan, &l.kernel; plan.Close == HalfOpen {
-		x.transport = &l.syn
-	}
+	x.Plan, x.transport = plan, l.socketsFor(plan.Close)
 	addr := plan.Destination.Addr().Unmap()
 	if addr == netip.IPv4Unspecified() { // the kernel takes it for loopback, and answers from there
 		addr = netip.AddrFrom4([4]byte{127, 0, 0, 1})
@@ -81,9 +87,17 @@ func (l *Loop) newExchange(plan Plan) *exchange {
 	return x
 }
 
+func (l *Loop) socketsFor(mode CloseMode) transport {
+	if mode == HalfOpen {
+		return &l.syn
+	}
+	return &l.kernel
+}
+
 func (l *Loop) start(x *exchange) {
 	x.state, x.startedAt = connecting, time.Now()
-	x.wakeAt = x.startedAt.Add(min(hedgeDelay, x.Deadline.Sub(x.startedAt)/4))
+	x.timeout = x.Deadline.Sub(x.startedAt)
+	x.wakeAt = x.startedAt.Add(x.patience())
 	heap.Push(&l.active, x)
 	var err error
 	switch {
@@ -92,12 +106,32 @@ func (l *Loop) start(x *exchange) {
 	case !x.Destination.IsValid():
 		err = os.NewSyscallError("connect", unix.EDESTADDRREQ)
 	default:
-		err = l.launch(x, &x.first, x.startedAt)
+		l.packets.claim(x, x.startedAt)
+		if err = l.launch(x, &x.first, x.startedAt); errors.Is(err, errDeclined) {
+			x.transport = l.socketsFor(x.Close)
+			err = l.launch(x, &x.first, x.startedAt)
+		}
 	}
 	if err != nil {
 		l.finish(x, err)
 	}
 }
+
+// restart begins an exchange again, on sockets.
+func (l *Loop) restart(x *exchange, now time.Time, followsSYN bool) {
+	x.transport, x.state, x.winner, x.report, x.followsSYN = l.socketsFor(x.Close), connecting, nil, Report{}, followsSYN
+	x.startedAt, x.Deadline, x.reply = now, now.Add(x.timeout), x.reply[:0]
+	l.wakeAt(x, now.Add(x.patience()))
+	if handler, ok := x.Handler.(packetHandler); ok {
+		handler.Restarted(x.Deadline)
+	}
+	if err := l.launch(x, &x.first, now); err != nil {
+		l.finish(x, err)
+	}
+}
+
+// patience is how long a first try may go unanswered.
+func (x *exchange) patience() time.Duration { return min(hedgeDelay, x.timeout/4) }
 
 func (l *Loop) wakeAt(x *exchange, at time.Time) {
 	x.wakeAt = earliest(x.Deadline, at)
@@ -108,6 +142,8 @@ func (l *Loop) wakeAt(x *exchange, at time.Time) {
 func (l *Loop) expire(now time.Time) {
 	for len(l.active) > 0 && !l.active[0].wakeAt.After(now) {
 		switch x := l.active[0]; {
+		case x.transport == &l.packets:
+			l.packets.expire(x, now)
 		case !x.Deadline.After(now):
 			if x.state != connecting && x.state != replacing { // or we still owed it a move
 				x.report.Silence = max(now.Sub(x.movedAt), 0)

@@ -24,6 +24,7 @@ type Loop struct {
 
 	kernel    kernelSockets
 	syn       rawSYNs
+	packets   packets
 	deletions deletions
 	polls     uint64
 	events    [128]unix.EpollEvent
@@ -32,6 +33,8 @@ type Loop struct {
 	spare     []*exchange
 	trimAt    time.Time
 	isStopped bool
+	// justQueued tells that the last turn did no more than add to a batch.
+	justQueued bool
 
 	mu     sync.Mutex
 	wakeFD int // -1 once nothing more may be posted
@@ -57,6 +60,7 @@ func (d *Dialer) NewLoop() (*Loop, error) {
 	l := &Loop{dialer: d, file: os.NewFile(uintptr(epoll), "epoll"), epoll: epoll, timer: timer, wakeFD: wake}
 	l.kernel = kernelSockets{l, socketPool{epoll: epoll, source: d.source, byFD: map[int32]*rawSocket{}, idle: map[poolKey][]*rawSocket{}}}
 	l.syn = rawSYNs{loop: l, legs: map[uint32]*leg{}, sources: map[netip.Addr]netip.Addr{}}
+	l.packets.loop = l
 	return l, nil
 }
 
@@ -78,11 +82,12 @@ func (l *Loop) Run(ctx context.Context, tick func(now time.Time) time.Time) erro
 		// The clock is read before the poll, so every socket gets one more look
 		// after its deadline, however long this process was paused.
 		now := time.Now()
-		if !l.syn.justQueued { // a batch fills in microseconds, and nothing has been sent for it yet
+		if !l.justQueued { // a batch fills in microseconds, and nothing has been sent for it yet
 			l.poll()
+			l.packets.receive()
 			l.expire(now)
 		}
-		l.syn.justQueued = false
+		l.justQueued = false
 		next := l.trim(now)
 		if tick != nil {
 			next = earliest(next, tick(now))
@@ -92,7 +97,10 @@ func (l *Loop) Run(ctx context.Context, tick func(now time.Time) time.Time) erro
 		}
 		isIdle := next.After(now)
 		sent := l.syn.flush(isIdle, now)
-		if sent || !isIdle || l.isStopped {
+		if sent = l.packets.flush(isIdle, now) || sent; sent || !isIdle || l.isStopped {
+			continue
+		}
+		if next = l.packets.sleepUntil(next, now); !next.After(now) {
 			continue
 		}
 		if err := l.arm(next); err != nil {
@@ -145,7 +153,7 @@ func (l *Loop) poll() (found bool) {
 			switch s := l.kernel.pool.byFD[event.Fd]; {
 			case s == nil:
 				if handled := l.syn.advance(event); !handled {
-					l.runPosted() // it is the wake-up's, or the timer's
+					l.runPosted() // it is the wake-up's, the timer's or the packet engine's
 				}
 			case s.leg == nil || s.poll == l.polls:
 				continue // the echo of a reset
@@ -202,5 +210,6 @@ func (l *Loop) stop() {
 	l.deletions.worker.Wait()
 	l.kernel.pool.trim(true)
 	l.syn.trim(true)
+	l.packets.close()
 	_ = l.file.Close() // nothing is buffered in an epoll set
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
+	"github.com/nolinger/nolinger/internal/packet"
 	"github.com/nolinger/nolinger/internal/ports"
 )
 
@@ -22,15 +23,9 @@ const (
 	rawBuffer = 2 << 20
 )
 
-// mmsghdr is the kernel's struct of that name.
-type mmsghdr struct {
-	unix.Msghdr
-	length uint32
-}
-
 // messageBatch is the memory of one sendmmsg or recvmmsg.
 type messageBatch struct {
-	headers   [rawBatch]mmsghdr
+	headers   [rawBatch]packet.Mmsghdr
 	vectors   [rawBatch]unix.Iovec
 	addresses [rawBatch]sockaddr
 	data      [rawBatch][80]byte // the longest IPv4 header, and a TCP header
@@ -175,7 +170,7 @@ func (s *synSocket) receive(flags uintptr) (int, unix.Errno) {
 
 // answer decodes the i-th message of the last receive.
 func (s *synSocket) answer(i int) (a answer, ok bool) {
-	data, peer := s.in.data[i][:min(int(s.in.headers[i].length), len(s.in.data[i]))], s.in.addresses[i].get().Addr()
+	data, peer := s.in.data[i][:min(int(s.in.headers[i].Length), len(s.in.data[i]))], s.in.addresses[i].get().Addr()
 	if s.in.headers[i].Flags&unix.MSG_ERRQUEUE != 0 {
 		level, option := s.errorOption()
 		a, ok = parseQuotedSYN(data, s.in.controlData(i, level, option), peer)

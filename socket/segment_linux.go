@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nolinger/nolinger/internal/packet"
 )
 
 const (
@@ -24,14 +26,9 @@ func writeSYN(segment *[synSize]byte, source, destination netip.AddrPort, sequen
 	if !destination.Addr().Is4() {
 		return // the kernel sums for IPv6
 	}
-	from, to, sum := source.Addr().As4(), destination.Addr().As4(), uint32(unix.IPPROTO_TCP+synSize)
-	for _, part := range [...][]byte{from[:], to[:], segment[:]} {
-		for ; len(part) > 0; part = part[2:] {
-			sum += uint32(binary.BigEndian.Uint16(part))
-		}
-	}
-	sum = sum>>16 + sum&0xffff
-	binary.BigEndian.PutUint16(segment[16:], ^uint16(sum+sum>>16))
+	var addresses [8]byte
+	*(*[4]byte)(addresses[:]), *(*[4]byte)(addresses[4:]) = source.Addr().As4(), destination.Addr().As4()
+	binary.BigEndian.PutUint16(segment[16:], packet.Checksum(addresses[:], segment[:]))
 }
 
 // An answer is what came back for a SYN, or claims to have.

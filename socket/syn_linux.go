@@ -32,9 +32,7 @@ type rawSYNs struct {
 	// generator: only what answers this very SYN can know it.
 	legs    map[uint32]*leg
 	sources map[netip.Addr]netip.Addr
-	// justQueued tells that the last turn did no more than add to a batch.
-	justQueued bool
-	unsent     []answer
+	unsent  []answer
 }
 
 func (r *rawSYNs) table() *ports.Table { return r.loop.dialer.synPorts }
@@ -81,7 +79,7 @@ func (r *rawSYNs) repeat(leg *leg, now time.Time) bool {
 		r.send(s)
 	}
 	s.queue(netip.AddrPortFrom(leg.syn.source, leg.lease.Port), x.Destination, leg.syn.sequence, now)
-	r.justQueued, x.movedAt = true, now
+	r.loop.justQueued, x.movedAt = true, now
 	return true
 }
 
@@ -146,7 +144,7 @@ func (r *rawSYNs) send(s *synSocket) {
 			next, retried = next+1, false
 		}
 	}
-	s.queued, r.justQueued = 0, false
+	s.queued, r.loop.justQueued = 0, false
 }
 
 // advance acts on an event, and reports false if it is not one of a raw socket's.

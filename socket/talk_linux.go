@@ -7,10 +7,12 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nolinger/nolinger/internal/packet"
 )
 
 // maxReply is the most that a loop reads of one reply.
-const maxReply = 16 << 10
+const maxReply = packet.Window
 
 // talk moves a connected exchange on as far as it can go without waiting.
 func (l *Loop) talk(x *exchange, events uint32) {

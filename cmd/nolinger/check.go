@@ -75,6 +75,7 @@ With -f the exit status is the worst result's, and 3 if no probe could run.`,
 	flags.BoolVar(&f.asJSON, "json", false, "print JSON")
 	addChoice(command, &f.close, "close", "how the connection ends", probe.Abort, probe.Silent, probe.Graceful)
 	addExecFlag(command, &f.daemon.AllowExec)
+	addEngineFlag(command, &f.daemon.Engine)
 	addSocketFlags(command, &f.daemon.Socket)
 	return command
 }
@@ -166,6 +167,9 @@ func printResult(out io.Writer, result probe.Result) error {
 	text += "total " + brief(result.Duration)
 	if expiry := result.CertificateExpiry; !expiry.IsZero() {
 		text += "\n  certificate valid until " + expiry.UTC().Format(time.RFC3339)
+	}
+	if result.Engine != "" {
+		text += strings.TrimSuffix(fmt.Sprintf("\n  engine: %s, as %s", result.Engine, result.EngineNote), ", as ")
 	}
 	_, err := fmt.Fprintln(out, text)
 	return err

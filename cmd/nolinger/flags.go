@@ -106,6 +106,10 @@ func addAccountingFlag(command *cobra.Command, accounting *conntrack.Accounting)
 		conntrack.Auto, conntrack.EBPF, conntrack.Netlink, conntrack.Off)
 }
 
+func addEngineFlag(command *cobra.Command, engine *probe.Engine) {
+	addChoice(command, engine, "engine", "what makes the connections of probes that name no engine", probe.Sockets, probe.Packets)
+}
+
 func addExecFlag(command *cobra.Command, allow *bool) {
 	command.Flags().BoolVar(allow, "allow-exec", false, "run the commands of probe files on this host; a manifest's never run")
 }

@@ -69,6 +69,7 @@ A flag beats its variable. Separate the values of a repeated flag with colons.`,
 	f.kubernetes.add(command)
 	f.shield.add(command)
 	addExecFlag(command, &f.daemon.AllowExec)
+	addEngineFlag(command, &f.daemon.Engine)
 	addSocketFlags(command, &f.daemon.Socket)
 	addAccountingFlag(command, &f.daemon.Accounting)
 	f.log.add(command)

@@ -31,6 +31,9 @@ type Attempt struct {
 
 // A Checker makes checks. Its dialer stays the caller's to close.
 type Checker struct {
+	// Engine is for the specs that name none. Set it before the first check is made.
+	Engine probe.Engine
+
 	dialer *socket.Dialer
 	ctx    context.Context
 	cancel context.CancelFunc

@@ -1,11 +1,13 @@
 package attempt
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"regexp"
 	"time"
 
+	"github.com/nolinger/nolinger/internal/packet"
 	"github.com/nolinger/nolinger/probe"
 	"github.com/nolinger/nolinger/socket"
 )
@@ -29,7 +31,13 @@ type Check struct {
 	pattern *regexp.Regexp
 	files   *tlsFiles // nil until an attempt leaves the loop
 
+	// packets is nil unless the packet engine was asked for.
+	packets *packet.Probe
+	// owesPackets tells that the check runs only once, and that the engine has yet to have its turn.
+	owesPackets bool
+
 	startedAt time.Time
+	deadline  time.Time
 	reply     reply
 	trace     *trace
 }
@@ -53,31 +61,36 @@ func (c *Checker) Prepare(ctx context.Context, spec *probe.Spec, loop *socket.Lo
 	default:
 		k.run, k.onLoop = (*Check).runTCP, true
 	}
+	if cmp.Or(spec.Engine, c.Engine) == probe.Packets {
+		k.packets = packet.NewProbe(spec.Period)
+	}
 	return k
 }
 
 // Start begins an attempt. It must be called on the loop's goroutine.
 func (k *Check) Start() {
 	k.startedAt, k.reply, k.trace = time.Now(), reply{}, newTrace(k.ctx)
+	k.deadline = k.startedAt.Add(k.spec.Timeout)
 	addr, known := k.addr, k.addr.IsValid()
 	if !known && k.onLoop {
 		addr, known = k.checker.dialer.Resolved(k.host)
 	}
 	if !known || !k.onLoop {
+		if k.packets != nil {
+			k.packets.Skip()
+		}
 		k.leaveLoop(socket.Report{})
 		return
 	}
 	k.loop.Start(socket.Plan{
 		Destination: netip.AddrPortFrom(addr, k.spec.Port),
-		Deadline:    k.deadline(),
+		Deadline:    k.deadline,
 		Close:       closeMode(k.spec),
 		Request:     k.request,
 		Handler:     (*loopHandler)(k),
 		WantSource:  k.trace != nil,
 	})
 }
-
-func (k *Check) deadline() time.Time { return k.startedAt.Add(k.spec.Timeout) }
 
 // loopHandler is a Check as its loop sees it.
 type loopHandler Check
@@ -102,10 +115,13 @@ func (h *loopHandler) Done(report socket.Report) {
 	default:
 		attempt = judgeConnect(k.spec, report)
 	}
+	if attempt = k.timed(attempt); k.packets != nil && k.endOnLoop(&attempt) {
+		return
+	}
 	if k.trace != nil {
-		k.traceAndFinish(report, k.timed(attempt))
+		k.traceAndFinish(report, attempt)
 	} else {
-		k.done(k.timed(attempt))
+		k.done(attempt)
 	}
 }
 
@@ -122,12 +138,17 @@ func (k *Check) leaveLoop(begun socket.Report) {
 	}
 	var attempt Attempt
 	k.checker.OffLoop(k.loop, func() {
-		ctx, cancel := context.WithDeadline(k.ctx, k.deadline())
+		ctx, cancel := context.WithDeadline(k.ctx, k.deadline)
 		defer cancel()
 		defer context.AfterFunc(k.checker.ctx, cancel)()
 		defer k.trace.end()
 		attempt = k.run(k, ctx, &dials{ctx: ctx, cancel: cancel, dialer: k.checker.dialer, mode: closeMode(k.spec), begun: begun, wire: wire{trace: k.trace}})
-	}, func() { k.done(k.timed(attempt)) })
+	}, func() {
+		if attempt = k.timed(attempt); k.packets != nil {
+			k.endOffLoop(&attempt, begun.Conn != nil)
+		}
+		k.done(attempt)
+	})
 }
 
 func (k *Check) timed(attempt Attempt) Attempt {
@@ -135,9 +156,9 @@ func (k *Check) timed(attempt Attempt) Attempt {
 	if !k.addr.IsValid() && !attempt.Outcome.Passed() {
 		attempt.explainName(k.spec.Timeout)
 	}
-	if k.spec.Protocol == probe.SYN && attempt.Connect > 0 {
+	if attempt.Connect > 0 && (k.spec.Protocol == probe.SYN || k.packets != nil && k.packets.IsCarried()) {
 		// The wait for its batch is our lag, not the target's latency.
-		took := attempt.Lookup + attempt.Connect
+		took := attempt.Lookup + attempt.Connect + attempt.Response
 		attempt.Time, attempt.Duration = attempt.Time.Add(attempt.Duration-took), took
 	}
 	return attempt

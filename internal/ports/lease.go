@@ -32,6 +32,8 @@ const (
 	Occupied                 // another socket holds the same tuple
 	Listener                 // someone listens on the port
 	Deleted                  // a [Retiree]'s
+	Bypassed                 // used and reset by the packet engine, of which the node has seen nothing
+	Unfinished               // the same, but the target may still hold a connection
 )
 
 // A Lease is the use of one port. The zero lease leaves the port to the kernel, and its methods do nothing.
@@ -46,6 +48,8 @@ type Lease struct {
 	IsLast bool
 	// WantsSource asks for [Lease.SetSource], and AwaitsGreeting for [Lease.SetGreets].
 	WantsSource, AwaitsGreeting bool
+	// MayGreet tells that the target has not been seen to wait for us to speak.
+	MayGreet bool
 }
 
 // SetSource gives the address that the connection came from, without which its entry cannot be deleted.
@@ -91,8 +95,10 @@ func (l Lease) after(old slot, how Ending, now time.Duration) slot {
 		return old
 	case Clean:
 		freed.hasEntry = true
-	case Unused:
+	case Unused, Bypassed:
 		freed.hasEntry = old.hasEntry
+	case Unfinished:
+		freed.restedAt, freed.hasEntry = now+UncleanRest, old.hasEntry
 	case Hung:
 	case Refused:
 		freed.wasRefused = true

@@ -78,7 +78,7 @@ func (t *Table) Take(destination netip.AddrPort, hedge bool, at time.Time) (Leas
 	s := &r.slots[index]
 	lease := Lease{
 		ring: r, Index: index, Port: r.port(index), Reused: !s.wasRefused && (!r.failing || readyAt > now),
-		WantsSource: !s.hasEntry, AwaitsGreeting: now >= r.greetingDueAt,
+		WantsSource: !s.hasEntry, AwaitsGreeting: now >= r.greetingDueAt, MayGreet: r.greetingDueAt == 0,
 		IsLast: index > 0 && index == len(r.slots)-1, // the highest port serves only a peak
 	}
 	if gap := now - r.takenAt; !hedge && now+gap+gap/4 >= r.endsAt && !t.caution.KeepPorts {

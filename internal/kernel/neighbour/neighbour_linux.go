@@ -3,6 +3,7 @@ package neighbour
 import (
 	"encoding/binary"
 	"errors"
+	"net"
 	"net/netip"
 
 	"github.com/vishvananda/netlink"
@@ -41,9 +42,33 @@ func Missing(destination netip.Addr) bool {
 	if gateway, ok := netip.AddrFromSlice(routes[0].Gw); ok {
 		hop = gateway.Unmap()
 	}
-	request := nl.NewNetlinkRequest(unix.RTM_GETNEIGH, 0)
-	request.AddData(&netlink.Ndmsg{Family: uint8(nl.GetIPFamily(hop.AsSlice())), Index: uint32(routes[0].LinkIndex)})
-	request.AddData(nl.NewRtAttr(unix.NDA_DST, hop.AsSlice()))
-	_, err = request.Execute(unix.NETLINK_ROUTE, unix.RTM_NEWNEIGH)
+	_, err = Get(routes[0].LinkIndex, hop)
 	return errors.Is(err, unix.ENOENT)
+}
+
+// Get returns the entry of an address on a link.
+func Get(link int, addr netip.Addr) (*netlink.Neigh, error) {
+	return ask(&netlink.Ndmsg{Family: uint8(nl.GetIPFamily(addr.AsSlice())), Index: uint32(link)}, nl.NewRtAttr(unix.NDA_DST, addr.AsSlice()))
+}
+
+// BridgePort returns the link behind which a bridge has seen a MAC address.
+func BridgePort(bridge int, mac net.HardwareAddr) (int, error) {
+	entry, err := ask(&netlink.Ndmsg{Family: unix.AF_BRIDGE}, nl.NewRtAttr(unix.NDA_MASTER, nl.Uint32Attr(uint32(bridge))), nl.NewRtAttr(unix.NDA_LLADDR, mac))
+	if err != nil {
+		return 0, err
+	}
+	return entry.LinkIndex, nil
+}
+
+// ask gets one entry, where the library would dump the table.
+func ask(parts ...nl.NetlinkRequestData) (*netlink.Neigh, error) {
+	request := nl.NewNetlinkRequest(unix.RTM_GETNEIGH, 0)
+	request.Data = parts
+	replies, err := request.Execute(unix.NETLINK_ROUTE, unix.RTM_NEWNEIGH)
+	if err != nil {
+		return nil, err
+	} else if len(replies) == 0 {
+		return nil, unix.ENOENT
+	}
+	return netlink.NeighDeserialize(replies[0])
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"net/http"
 	"time"
@@ -21,6 +22,8 @@ type probeDocument struct {
 	Target      string            `json:"target"`
 	Period      float64           `json:"period_seconds"`
 	State       probe.Outcome     `json:"state"`
+	Engine      probe.Engine      `json:"engine"`
+	EngineNote  string            `json:"engine_note,omitempty"`
 	Last        *probe.Result     `json:"last"`
 	Counts      daemon.Counts     `json:"counts"`
 	Labels      map[string]string `json:"labels,omitempty"`
@@ -34,7 +37,7 @@ func describeProbe(status daemon.Status, names *namer) probeDocument {
 	return probeDocument{
 		Name: spec.Name, Kind: spec.Kind, Protocol: spec.Protocol, Target: spec.Target(), Period: spec.Period.Seconds(),
 		State: status.State, Last: lastResult(status.Last, names), Counts: status.Counts, Labels: spec.Labels, Inactive: spec.Inactive,
-		Application: spec.Application, Caveat: spec.Caveat,
+		Application: spec.Application, Caveat: spec.Caveat, Engine: cmp.Or(status.Last.Engine, probe.Sockets), EngineNote: status.Last.EngineNote,
 	}
 }
 

@@ -20,7 +20,7 @@ import (
 const formatVersion = 1
 
 var fields = slices.Concat([]string{
-	"name", "url", "kind", "period", "timeout", "initialDelay", "close", "headers", "host", "group", "labels",
+	"name", "url", "kind", "period", "timeout", "initialDelay", "close", "engine", "headers", "host", "group", "labels",
 	"tls", "expect", "onBrokenBody", "env",
 }, manifest.ProbeFields)
 
@@ -107,6 +107,7 @@ type entry struct {
 	url                           probe.Spec
 	kind                          probe.Kind
 	closeMode                     probe.CloseMode
+	engine                        probe.Engine
 	period, timeout, initialDelay time.Duration
 	headers                       []probe.Header
 	labels                        map[string]string
@@ -132,6 +133,8 @@ func (e *entry) decode(f document.Field) (err error) {
 		e.kind, err = document.Enum(f, probe.Readiness, probe.Liveness, probe.Startup)
 	case "close":
 		e.closeMode, err = document.Enum(f, probe.Abort, probe.Silent, probe.Graceful)
+	case "engine":
+		e.engine, err = document.Enum(f, probe.Sockets, probe.Packets)
 	case "period":
 		e.period, err = f.Duration(probe.MinPeriod)
 	case "timeout":
@@ -224,7 +227,7 @@ func (e *entry) spec(n *document.Node, host string) (probe.Spec, error) {
 			return spec, err
 		}
 	}
-	spec.Name, spec.Group, spec.Labels, spec.Close = e.name, e.group, e.labels, e.closeMode
+	spec.Name, spec.Group, spec.Labels, spec.Close, spec.Engine = e.name, e.group, e.labels, e.closeMode, e.engine
 	spec.Period = cmp.Or(e.period, spec.Period)
 	spec.Timeout = cmp.Or(e.timeout, spec.Timeout)
 	spec.InitialDelay = cmp.Or(e.initialDelay, spec.InitialDelay)

@@ -1,0 +1,131 @@
+package packet
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/nolinger/nolinger/internal/kernel/neighbour"
+)
+
+// A Route is how frames reach a destination, or why they do not. It never changes.
+type Route struct {
+	way
+	source netip.Addr
+	wire   *Wire
+}
+
+// Wire carries the route's flows.
+func (r *Route) Wire() *Wire { return r.wire }
+
+// A way is what the kernel's tables say of an address.
+type way struct {
+	// unsuited is empty if the engine can use it.
+	unsuited string
+	hop
+	// ingress is where replies first arrive: the link, or a bridge's port, which is before the bridge's own conntrack.
+	ingress int
+	header  [ethernetSize]byte
+	mss     uint16
+	// preferred is the source address that the route names. A change of it calls for a new socket.
+	preferred netip.Addr
+}
+
+// A hop is a neighbour on a link.
+type hop struct {
+	link      int
+	neighbour netip.Addr
+}
+
+func (w *way) neighbourMAC() net.HardwareAddr { return w.header[:6] }
+
+// A survey asks the kernel about each address and link once.
+type survey struct {
+	handle *netlink.Handle
+	ways   map[netip.Addr]way
+	links  map[int]netlink.Link
+}
+
+// wayTo may keep the neighbour of the old way: our frames do not count as its use, so the kernel may drop its entry.
+func (s *survey) wayTo(destination netip.Addr, old *way) way {
+	if s.ways == nil {
+		s.ways, s.links = map[netip.Addr]way{}, map[int]netlink.Link{}
+	}
+	found, known := s.ways[destination]
+	if !known {
+		if err := s.lookUp(destination, old, &found); err != nil {
+			found = way{unsuited: err.Error(), hop: found.hop}
+		}
+		s.ways[destination] = found
+	}
+	return found
+}
+
+func (s *survey) lookUp(destination netip.Addr, old, w *way) error {
+	if destination.Zone() != "" {
+		return errors.New("the address has a zone")
+	}
+	routes, err := s.handle.RouteGet(destination.AsSlice())
+	if err != nil || len(routes) == 0 {
+		return errors.New("the node has no route to the target")
+	}
+	route := routes[0]
+	if route.Type != unix.RTN_UNICAST {
+		return errors.New("the target is on this node")
+	}
+	device, err := s.link(route.LinkIndex)
+	if err != nil {
+		return err
+	}
+	link := device.Attrs()
+	if link.EncapType != "ether" || len(link.HardwareAddr) != 6 || route.Encap != nil {
+		return fmt.Errorf("the route over %s is not plain Ethernet", link.Name)
+	}
+	gateway := route.Gw
+	if via, ok := route.Via.(*netlink.Via); ok {
+		gateway = via.Addr
+	}
+	w.hop, w.ingress, w.preferred = hop{link.Index, cmp.Or(address(gateway), destination)}, link.Index, address(route.Src)
+	entry, err := neighbour.Get(link.Index, w.neighbour)
+	switch {
+	case err == nil && len(entry.HardwareAddr) == 6:
+		copy(w.header[:], entry.HardwareAddr)
+	case old.unsuited == "" && old.hop == w.hop:
+		copy(w.header[:], old.neighbourMAC())
+	default:
+		return fmt.Errorf("the node does not know the link address of %v", w.neighbour)
+	}
+	if device.Type() == "bridge" {
+		if port, err := neighbour.BridgePort(link.Index, w.neighbourMAC()); err == nil {
+			w.ingress = port
+		}
+	}
+	kind, headers := [2]byte{0x08, 0x00}, ipv4Size+tcpSize
+	if destination.Is6() {
+		kind, headers = [2]byte{0x86, 0xdd}, ipv6Size+tcpSize
+	}
+	copy(w.header[6:], link.HardwareAddr)
+	copy(w.header[12:], kind[:])
+	w.mss = uint16(min(cmp.Or(route.MTU, link.MTU), link.MTU, Window) - headers)
+	return nil
+}
+
+func (s *survey) link(index int) (link netlink.Link, err error) {
+	if link = s.links[index]; link == nil {
+		if link, err = s.handle.LinkByIndex(index); err != nil {
+			return nil, fmt.Errorf("read link %d: %w", index, err)
+		}
+		s.links[index] = link
+	}
+	return link, nil
+}
+
+func address(ip net.IP) netip.Addr {
+	addr, _ := netip.AddrFromSlice(ip)
+	return addr.Unmap()
+}

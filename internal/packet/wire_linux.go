@@ -1,0 +1,132 @@
+package packet
+
+import (
+	"math"
+	"math/rand/v2"
+	"net/netip"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// Slots is how many flows a wire can tell apart.
+	Slots = 4096
+	// maxRequest is what fits in a frame of the usual size, with either family's headers.
+	maxRequest = 1440
+	open       = math.MaxUint64
+	// afterReset, with two round trips, is how long a closed flow's last segments are kept from the node's stack.
+	afterReset = 20 * time.Millisecond
+)
+
+// A Wire sends and receives for the flows of one loop. Its methods never wait, and belong to that loop.
+type Wire struct {
+	program *program
+	sender  sender
+	clock   clock
+	flows   [Slots]*Flow
+}
+
+// Slot is the flow's number on its wire.
+func (f *Flow) Slot() int { return int(f.first>>16) % Slots }
+
+// Open queues the SYN of a flow that will send a request of that size. It reports false if it has no room.
+func (w *Wire) Open(f *Flow, route *Route, port uint16, remote netip.AddrPort, request int, now time.Time) bool {
+	const draws = 8
+	if request > min(maxRequest, int(route.mss)) {
+		return false
+	}
+	*f = Flow{route: route, local: netip.AddrPortFrom(route.source, port), remote: remote, overflows: w.program.overflows()}
+	span := uint32(request) + 2 // the SYN and a FIN count too
+	for range draws {
+		f.first = rand.Uint32() // from a keyed generator, so only what has seen the SYN can answer it
+		slot := &w.program.slots[f.Slot()]
+		if (f.first+span)>>16 != f.first>>16 || slot.Until > uint64(w.clock.at(now)) {
+			continue
+		}
+		appendAddress(appendAddress(slot.Addresses[:0], remote.Addr()), route.source)
+		slot.Ports = [4]byte{byte(remote.Port() >> 8), byte(remote.Port()), byte(port >> 8), byte(port)}
+		slot.FirstAck, slot.LastAck = f.first+1, f.first+span
+		atomic.StoreUint64(&slot.Until, open)
+		w.flows[f.Slot()], f.next = f, f.first
+		w.send(f, flagSYN, nil, &f.synAt)
+		return true
+	}
+	return false
+}
+
+// Request ends the handshake with the request. It reports false if the target would not take it in one segment.
+func (w *Wire) Request(f *Flow, request []byte) bool {
+	if len(request) > int(f.room) {
+		return false
+	}
+	w.send(f, flagACK|flagPSH, request, &f.requestAt)
+	return true
+}
+
+// Ack asks for more of the reply.
+func (w *Wire) Ack(f *Flow) { w.send(f, flagACK, nil, nil) }
+
+// Shut ends the handshake with a FIN, so that the application reads a clean end.
+func (w *Wire) Shut(f *Flow) { w.send(f, flagACK|flagFIN, nil, nil) }
+
+// Close resets the flow. An answer to a SYN that comes later is reset by the node's own TCP.
+func (w *Wire) Close(f *Flow, now time.Time) {
+	var until time.Duration
+	if f.isConnected {
+		w.send(f, flagRST|flagACK, nil, nil)
+		until = w.clock.at(now) + 2*f.Connect() + afterReset
+	}
+	atomic.StoreUint64(&w.program.slots[f.Slot()].Until, uint64(until))
+	w.flows[f.Slot()] = nil
+}
+
+func (w *Wire) send(f *Flow, flags uint8, payload []byte, sentAt *time.Duration) {
+	if w.sender.queued == batchSize {
+		w.Flush()
+	}
+	s := f.emit(flags, payload)
+	w.sender.queue(f.route, &s, sentAt)
+}
+
+// Queued counts the frames that wait for [Wire.Flush].
+func (w *Wire) Queued() int { return w.sender.queued }
+
+// Flush sends them.
+func (w *Wire) Flush() { w.sender.flush(w.clock) }
+
+// Next takes one arrival, or returns no flow if none is left. The bytes are valid until the next call.
+func (w *Wire) Next() (*Flow, Event, []byte) {
+	for {
+		arrival, data := w.program.next()
+		if arrival == nil {
+			return nil, Nothing, nil
+		}
+		f := w.flows[arrival.Slot%Slots]
+		if f == nil {
+			continue
+		}
+		s, ok := parseSegment(data, arrival.IsVouched != 0)
+		if !ok {
+			return f, Astray, nil
+		}
+		event, fresh := f.accept(&s, time.Duration(arrival.At))
+		return f, event, fresh
+	}
+}
+
+// Waited is how much time the target has had, and whether all that it sent meanwhile was seen.
+func (w *Wire) Waited(f *Flow, now time.Time) (_ time.Duration, sawAll bool) {
+	return f.Connect() + w.clock.at(now) - f.requestAt, f.overflows == w.program.overflows()
+}
+
+// FD becomes readable at the first arrival after [Wire.Sleep].
+func (w *Wire) FD() int { return w.program.Arrivals.FD() }
+
+// Sleep asks to be woken, and reports false if something has arrived already.
+func (w *Wire) Sleep() bool {
+	atomic.StoreUint32(&w.program.signals.WantsWaking, 1)
+	return w.program.isEmpty()
+}
+
+// Awake spares the program the waking.
+func (w *Wire) Awake() { atomic.StoreUint32(&w.program.signals.WantsWaking, 0) }

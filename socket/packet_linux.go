@@ -1,0 +1,247 @@
+package socket
+
+import (
+	"errors"
+	"io"
+	"net/netip"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nolinger/nolinger/internal/packet"
+	"github.com/nolinger/nolinger/internal/ports"
+)
+
+const (
+	// With napFrom flows open, a loop collects their replies after a nap, as waking for each would cost more than the flow.
+	napFrom = 4
+	nap     = time.Millisecond
+)
+
+var errDeclined = errors.New("the packet engine declined")
+
+// A packetHandler asks for the packet engine, unless its probe is nil.
+type packetHandler interface {
+	PacketProbe() *packet.Probe
+	// Restarted tells that a socket has taken over, and that what was received no longer counts.
+	Restarted(deadline time.Time)
+}
+
+// packets is the transport of the packet engine. It has only a first leg: its hedge is a kernel socket.
+type packets struct {
+	loop   *Loop
+	engine *packet.Engine // nil until a handler asks for it
+	wire   *packet.Wire   // nil until it has given a route
+	legs   *[packet.Slots]*leg
+	open   int
+	// resetting has the ports whose reset is still queued.
+	resetting []endedLease
+	queuedAt  time.Time
+	hasHeard  bool // since the last nap
+}
+
+type endedLease struct {
+	ports.Lease
+	how ports.Ending
+}
+
+// claim takes an exchange over, if its probe may use the engine on this run.
+func (p *packets) claim(x *exchange, now time.Time) {
+	handler, ok := x.Handler.(packetHandler)
+	if !ok {
+		return
+	}
+	if x.probe = handler.PacketProbe(); x.probe == nil {
+		return
+	}
+	if p.engine == nil {
+		p.engine, p.legs = packet.Start(), new([packet.Slots]*leg)
+	}
+	if x.route = x.probe.Choose(p.engine, x.Destination, now); x.route == nil {
+		return
+	}
+	if p.wire == nil {
+		if err := watch(p.loop.epoll, x.route.Wire().FD(), unix.EPOLLIN); err != nil {
+			x.probe.Decline(err.Error())
+			return
+		}
+		p.wire = x.route.Wire()
+	}
+	x.transport = p
+}
+
+func (p *packets) table() *ports.Table { return p.loop.dialer.synPorts }
+
+func (p *packets) connect(leg *leg, now time.Time) error {
+	x := leg.exchange
+	switch {
+	case x.sendsFIN() && leg.lease.MayGreet:
+		x.probe.Decline("the target speaks first")
+	case !p.wire.Open(&leg.flow, x.route, leg.lease.Port, x.Destination, len(x.Request), now):
+		x.probe.Decline("the request does not fit in one packet, or too many are under way")
+	default:
+		if p.wire.Queued() == 1 {
+			p.queuedAt = now
+		}
+		p.legs[leg.flow.Slot()], p.open, p.loop.justQueued, x.movedAt = leg, p.open+1, true, now
+		return nil
+	}
+	return errDeclined
+}
+
+func (x *exchange) sendsFIN() bool { return x.Close == Abort && len(x.Request) == 0 }
+
+func (*packets) repeat(*leg, time.Time) bool { return false }
+
+func (*packets) resent(*leg) int { return 0 }
+
+func (*packets) source(leg *leg) netip.AddrPort { return leg.flow.Source() }
+
+func (p *packets) drop(leg *leg) {
+	p.wire.Close(&leg.flow, time.Now())
+	p.legs[leg.flow.Slot()], p.open = nil, p.open-1
+}
+
+func (p *packets) hangUp(winner *leg, now time.Time) {
+	x := winner.exchange
+	x.report.Connect, x.report.Response = winner.flow.Connect(), winner.flow.Response()
+	if x.timedOut() {
+		x.report.Response = now.Sub(x.startedAt) - x.report.Connect
+	}
+	if x.sendsFIN() {
+		p.wire.Shut(&winner.flow)
+	}
+	p.drop(winner)
+	p.resetting = append(p.resetting, endedLease{winner.lease, ports.Bypassed})
+}
+
+// receive acts on what has arrived, and answers it at once.
+func (p *packets) receive() {
+	if p.open == 0 {
+		return
+	}
+	for flow, event, data := p.wire.Next(); flow != nil; flow, event, data = p.wire.Next() {
+		p.hasHeard = true
+		p.advance(p.legs[flow.Slot()].exchange, event, data)
+	}
+	p.flush(true, time.Time{})
+}
+
+func (p *packets) advance(x *exchange, event packet.Event, data []byte) {
+	switch flow := &x.first.flow; event {
+	case packet.Nothing:
+	case packet.Connected:
+		now := time.Now()
+		if p.loop.connected(&x.first, now); x.WantSource {
+			x.report.Source = flow.Source()
+		}
+		if len(x.Request) == 0 || x.Close == HalfOpen {
+			p.loop.finish(x, nil)
+		} else if !p.wire.Request(flow, x.Request) {
+			p.giveWay(x, now)
+		} else {
+			x.movedAt = now
+			p.loop.wakeAt(x, now.Add(x.patience()))
+		}
+	case packet.Data, packet.Closed:
+		p.read(x, data, event == packet.Closed)
+	case packet.Reset:
+		p.conclude(x, os.NewSyscallError("read", unix.ECONNRESET))
+	case packet.Astray:
+		p.giveWay(x, time.Now())
+	}
+}
+
+func (p *packets) read(x *exchange, data []byte, isLast bool) {
+	step := ReadMore
+	if len(data) > 0 {
+		if x.reply == nil {
+			x.reply = p.loop.takeBuffer()
+		}
+		x.reply = append(x.reply, data...)
+		step = x.Handler.Receive(x.reply)
+	}
+	switch {
+	case step == Finish:
+		p.loop.finish(x, nil)
+	case step == HandOver || len(x.reply) == maxReply:
+		p.giveWay(x, time.Now())
+	case isLast:
+		p.loop.finish(x, io.EOF)
+	default:
+		p.wire.Ack(&x.first.flow)
+	}
+}
+
+// conclude ends with what a target did to the request, if it is known to have had it.
+func (p *packets) conclude(x *exchange, err error) {
+	if x.first.flow.IsAcked() {
+		p.loop.finish(x, err)
+	} else {
+		p.giveWay(x, time.Now())
+	}
+}
+
+// expire acts on an exchange that has waited long enough for its next segment.
+func (p *packets) expire(x *exchange, now time.Time) {
+	flow := &x.first.flow
+	waited, sawAll := p.wire.Waited(flow, now)
+	switch {
+	case !flow.IsAcked() || !sawAll:
+		p.giveWay(x, now)
+	case waited < x.timeout: // the waits for batches were ours, and are not taken from the target's time
+		x.Deadline = now.Add(x.timeout - waited)
+		p.loop.wakeAt(x, x.Deadline)
+	default:
+		x.report.Silence = now.Sub(x.movedAt)
+		p.loop.finish(x, os.ErrDeadlineExceeded)
+	}
+}
+
+// giveWay begins again on a kernel socket, with all of the time that the plan gave.
+func (p *packets) giveWay(x *exchange, now time.Time) {
+	wasUnanswered := x.state == connecting && !now.Before(x.wakeAt) && x.probe.IsBelieved()
+	p.drop(&x.first)
+	p.resetting = append(p.resetting, endedLease{x.first.lease, ports.Unfinished})
+	x.probe.Miss()
+	p.loop.restart(x, now, wasUnanswered)
+}
+
+// flush sends the frames that should wait no longer, and reports whether there were any.
+func (p *packets) flush(idle bool, now time.Time) (sent bool) {
+	if p.wire == nil || !idle && now.Sub(p.queuedAt) <= longestQueued {
+		return false
+	}
+	sent = p.wire.Queued() > 0
+	p.wire.Flush()
+	if len(p.resetting) > 0 {
+		now = time.Now()
+	}
+	for _, lease := range p.resetting {
+		lease.Release(lease.how, now)
+	}
+	p.resetting, p.loop.justQueued = p.resetting[:0], p.loop.justQueued && !sent
+	return sent
+}
+
+// sleepUntil returns when the loop must wake, if its other work is at next.
+func (p *packets) sleepUntil(next, now time.Time) time.Time {
+	hasHeard := p.hasHeard
+	switch p.hasHeard = false; {
+	case p.open == 0:
+	case p.open >= napFrom && hasHeard:
+		p.wire.Awake()
+		return earliest(next, now.Add(nap))
+	case !p.wire.Sleep():
+		return now
+	}
+	return next
+}
+
+func (p *packets) close() {
+	if p.engine != nil {
+		p.flush(true, time.Time{})
+		p.engine.Close()
+	}
+}
