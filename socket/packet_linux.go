@@ -154,21 +154,31 @@ func (p *packets) advance(x *exchange, event packet.Event, data []byte) {
 }
 
 func (p *packets) read(x *exchange, data []byte, isLast bool) {
-	step := ReadMore
-	if len(data) > 0 {
+	s, isStream := x.Handler.(*stream)
+	if !isStream && len(data) > 0 {
 		if x.reply == nil {
 			x.reply = p.loop.takeBuffer()
 		}
-		x.reply = append(x.reply, data...)
-		step = x.Handler.Receive(x.reply)
+		n := min(len(data), maxReply-len(x.reply))
+		x.reply, data = append(x.reply, data[:n]...), data[n:]
+		switch step := x.Handler.Receive(x.reply); {
+		case step == Finish:
+			p.conclude(x, nil)
+			return
+		case step == ReadMore && len(x.reply) < maxReply:
+		case x.first.flow.IsAcked():
+			p.read(p.handOver(x), data, isLast)
+			return
+		default:
+			p.giveWay(x, time.Now())
+			return
+		}
 	}
 	switch {
-	case step == Finish:
-		p.loop.finish(x, nil)
-	case step == HandOver || len(x.reply) == maxReply:
+	case isStream && !s.add(data):
 		p.giveWay(x, time.Now())
 	case isLast:
-		p.loop.finish(x, io.EOF)
+		p.conclude(x, io.EOF)
 	default:
 		p.wire.Ack(&x.first.flow)
 	}
@@ -201,6 +211,10 @@ func (p *packets) expire(x *exchange, now time.Time) {
 
 // giveWay begins again on a kernel socket, with all of the time that the plan gave.
 func (p *packets) giveWay(x *exchange, now time.Time) {
+	if _, isStream := x.Handler.(*stream); isStream { // then it is for the reader to begin again
+		p.loop.finish(x, errStrayed)
+		return
+	}
 	wasUnanswered := x.state == connecting && !now.Before(x.wakeAt) && x.probe.IsBelieved()
 	p.drop(&x.first)
 	p.resetting = append(p.resetting, endedLease{x.first.lease, ports.Unfinished})

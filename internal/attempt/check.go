@@ -144,6 +144,11 @@ func (k *Check) leaveLoop(begun socket.Report) {
 		defer k.trace.end()
 		attempt = k.run(k, ctx, &dials{ctx: ctx, cancel: cancel, dialer: k.checker.dialer, mode: closeMode(k.spec), begun: begun, wire: wire{trace: k.trace}})
 	}, func() {
+		if k.doubtsStream(attempt, begun.Conn) {
+			k.packets.Overrule()
+			k.Start()
+			return
+		}
 		if attempt = k.timed(attempt); k.packets != nil {
 			k.endOffLoop(&attempt, begun.Conn != nil)
 		}
@@ -156,7 +161,7 @@ func (k *Check) timed(attempt Attempt) Attempt {
 	if !k.addr.IsValid() && !attempt.Outcome.Passed() {
 		attempt.explainName(k.spec.Timeout)
 	}
-	if attempt.Connect > 0 && (k.spec.Protocol == probe.SYN || k.packets != nil && k.packets.IsCarried()) {
+	if attempt.Connect > 0 && (k.spec.Protocol == probe.SYN || k.packets != nil && k.packets.IsCarried() && k.reply.step != socket.HandOver) {
 		// The wait for its batch is our lag, not the target's latency.
 		took := attempt.Lookup + attempt.Connect + attempt.Response
 		attempt.Time, attempt.Duration = attempt.Time.Add(attempt.Duration-took), took

@@ -3,6 +3,7 @@ package attempt
 import (
 	"cmp"
 	"context"
+	"net"
 	"time"
 
 	"github.com/nolinger/nolinger/internal/packet"
@@ -73,6 +74,12 @@ func (k *Check) endOffLoop(attempt *Attempt, forReply bool) {
 		k.packets.Withdraw("the reply is not plain enough, as a redirect is not")
 	}
 	k.noteEngine(&attempt.Result)
+}
+
+// doubtsStream reports a failure that a library found in a reply from the engine, and that a socket must decide.
+func (k *Check) doubtsStream(attempt Attempt, conn net.Conn) bool {
+	stream, ok := conn.(interface{ HasStrayed() bool })
+	return ok && !attempt.Outcome.Passed() && (stream.HasStrayed() || !k.packets.IsBelieved())
 }
 
 func (k *Check) noteEngine(result *probe.Result) {

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Window is all of a reply that a target may send.
+// Window is how much a target may send ahead. It never shrinks, or a sender would hold back its last segment.
 const Window = 16 << 10
 
 // An Event is what a segment means for its flow.
@@ -27,8 +27,8 @@ type Flow struct {
 	local, remote netip.AddrPort
 	// first is our SYN's sequence number, and next the one after all that we have sent.
 	first, next uint32
-	// expected is the target's next sequence number, and received counts its bytes.
-	expected, received uint32
+	// expected is the target's next sequence number.
+	expected uint32
 	// room is the most that the target takes in one segment.
 	room                 uint16
 	isConnected, isAcked bool
@@ -68,7 +68,7 @@ func (f *Flow) accept(s *segment, at time.Duration) (Event, []byte) {
 	}
 	seen := int(int32(f.expected - s.sequence))
 	switch {
-	case seen < 0, s.flags&flagURG != 0, len(s.payload)-seen > int(Window-f.received):
+	case seen < 0, s.flags&flagURG != 0, len(s.payload)-seen > Window:
 		return Astray, nil
 	case seen > len(s.payload), seen > 0 && s.flags&flagRST != 0, s.flags&flagSYN != 0:
 		return Nothing, nil
@@ -78,7 +78,7 @@ func (f *Flow) accept(s *segment, at time.Duration) (Event, []byte) {
 		return Reset, nil
 	}
 	fresh := s.payload[seen:]
-	f.expected, f.received = f.expected+uint32(len(fresh)), f.received+uint32(len(fresh))
+	f.expected += uint32(len(fresh))
 	switch {
 	case s.flags&flagFIN != 0:
 		return Closed, fresh
@@ -92,7 +92,7 @@ func (f *Flow) accept(s *segment, at time.Duration) (Event, []byte) {
 func (f *Flow) emit(flags uint8, payload []byte) segment {
 	s := segment{
 		source: f.local, destination: f.remote, sequence: f.next, ack: f.expected,
-		flags: flags, window: uint16(Window - f.received), mss: f.route.mss, payload: payload,
+		flags: flags, window: Window, mss: f.route.mss, payload: payload,
 	}
 	if f.next += uint32(len(payload)); flags&(flagSYN|flagFIN) != 0 {
 		f.next++

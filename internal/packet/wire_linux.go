@@ -69,12 +69,17 @@ func (w *Wire) Ack(f *Flow) { w.send(f, flagACK, nil, nil) }
 // Shut ends the handshake with a FIN, so that the application reads a clean end.
 func (w *Wire) Shut(f *Flow) { w.send(f, flagACK|flagFIN, nil, nil) }
 
+// Move makes a copy of a flow take the place of the original.
+func (w *Wire) Move(to *Flow) { w.flows[to.Slot()] = to }
+
 // Close resets the flow. An answer to a SYN that comes later is reset by the node's own TCP.
 func (w *Wire) Close(f *Flow, now time.Time) {
 	var until time.Duration
 	if f.isConnected {
 		w.send(f, flagRST|flagACK, nil, nil)
 		until = w.clock.at(now) + 2*f.Connect() + afterReset
+	} else {
+		w.send(f, flagRST, nil, nil) // the program may have taken an answer that was not yet read
 	}
 	atomic.StoreUint64(&w.program.slots[f.Slot()].Until, uint64(until))
 	w.flows[f.Slot()] = nil
