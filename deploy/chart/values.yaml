@@ -25,8 +25,12 @@ probe:
   namespaces: []
   selector: ""
   # A ConfigMap of probe files. Whoever can edit it can aim probes at anything
-  # that a node can reach. syn:// probes do not run, as the pod lacks CAP_NET_RAW.
+  # that a node can reach. syn:// probes need the CAP_NET_RAW that engine: packet adds.
   configMap: ""
+
+# What makes the connections of nolinger's own probes: socket or packet. The packet engine
+# adds CAP_NET_RAW, and skips the node's NAT and firewall between its checks; see docs/how-it-works.md.
+engine: socket
 
 # Turning one of these three off also takes away the RBAC rules that only it needs.
 # Run the probes that pods declare, and set their nolinger.io/ready condition.

@@ -46,6 +46,8 @@ type sender struct {
 func (s *sender) open() (err error) {
 	if s.fd, err = unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0); errors.Is(err, unix.EPERM) {
 		return errors.New("a packet socket needs CAP_NET_RAW")
+	} else if errors.Is(err, unix.EAFNOSUPPORT) {
+		return errors.New("packet sockets are not available; a systemd unit must allow AF_PACKET")
 	} else if err != nil {
 		return os.NewSyscallError("socket", err)
 	}

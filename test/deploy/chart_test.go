@@ -21,6 +21,7 @@ func (c cluster) testBadValues(t *testing.T) {
 		"extraArgs={log-level=debug}":  "extraArgs",
 		"prometheusRule.runbookURL=x":  "runbookURL",
 		"dashboards.namespace=Shop":    "namespace",
+		"engine=packets":               "engine",
 		"shield.mode=of":               "mode",
 		"shield.cgroup=/":              "cgroup",
 		"shield.cgroup=/sys/fs/cgroup": "cgroup",
@@ -89,6 +90,16 @@ func (c cluster) testEveryOption(t *testing.T) {
 	}
 	if daemon.ReadinessProbe.TCPSocket == nil {
 		t.Error("the kubelet has no password, so it can only connect")
+	}
+}
+
+// With --reuse-values the value may be missing, as null makes it.
+func (c cluster) testEngine(t *testing.T) {
+	for value, want := range map[string]bool{"packet": true, "socket": false, "null": false} {
+		text := c.mustHelm(t, "template", chart, "--show-only=templates/daemonset.yaml", "--set=engine="+value)
+		if strings.Contains(text, "- --engine=packet\n") != want || strings.Contains(text, "add: [BPF, PERFMON, NET_ADMIN, NET_RAW]") != want {
+			t.Errorf("engine=%s gives:\n%s", value, text)
+		}
 	}
 }
 

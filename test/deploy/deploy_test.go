@@ -33,6 +33,7 @@ func TestDeploy(t *testing.T) {
 	t.Run("manifests are current", c.testManifestsAreCurrent)
 	t.Run("default pod", c.testDefaultPod)
 	t.Run("every option", c.testEveryOption)
+	t.Run("engine", c.testEngine)
 	t.Run("shield values", c.testShieldValues)
 	t.Run("upgrade from before the shield", c.testUpgradeFromBeforeTheShield)
 	t.Run("pod monitor", c.testPodMonitor)

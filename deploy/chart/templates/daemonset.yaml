@@ -57,6 +57,10 @@ spec:
             - --shield-ports={{ . }}
             {{- end }}
             {{- end }}
+            {{- $packets := eq (.Values.engine | default "socket") "packet" }}
+            {{- if $packets }}
+            - --engine=packet
+            {{- end }}
             {{- range .Values.probe.namespaces }}
             - --probe-namespace={{ . }}
             {{- end }}
@@ -106,7 +110,7 @@ spec:
               type: RuntimeDefault
             capabilities:
               drop: [ALL]
-              add: [BPF, PERFMON, NET_ADMIN{{ if .Values.enterPodNamespaces }}, SYS_ADMIN{{ end }}]
+              add: [BPF, PERFMON, NET_ADMIN{{ if $packets }}, NET_RAW{{ end }}{{ if .Values.enterPodNamespaces }}, SYS_ADMIN{{ end }}]
           volumeMounts:
             - name: cgroup
               mountPath: /host/cgroup
