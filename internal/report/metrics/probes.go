@@ -16,14 +16,15 @@ var (
 	probeFamilies families
 	probeLabels   = []string{"probe", "kind", "namespace", "pod"}
 
-	probesByState = probeFamilies.gauge("nolinger_probes", "Probes by state after thresholds; inactive ones are listed but never run.", "state")
-	probesUnnamed = probeFamilies.gauge("nolinger_probes_without_series", "Probes past the cap of 1,000 that have series of their own. Healthy ones are left out first.")
-	holdingBack   = probeFamilies.gauge("nolinger_holding_back", "1 while the conntrack table is nearly full, so that probes which would add entries are slowed.")
-	incidents     = probeFamilies.counter("nolinger_incidents_total", "Spells of node trouble; /api/v1/incidents has the last hundred.")
-	probeState    = probeFamilies.gauge("nolinger_probe_state", "A probe's state after thresholds: 1 success, 0 failure, -1 unknown.", probeLabels...)
-	probeDuration = probeFamilies.gauge("nolinger_probe_last_duration_seconds", "How long a probe's last run took.", probeLabels...)
-	probeExpiry   = probeFamilies.gauge("nolinger_probe_certificate_expiry_timestamp_seconds", "When the chain that a probe last verified expires, or else the first of the certificates that it saw.", probeLabels...)
-	probeRuns     = probeFamilies.counter("nolinger_probe_runs_total", "A probe's runs; a warning counts as a success.", append(probeLabels, "result")...)
+	probesByState  = probeFamilies.gauge("nolinger_probes", "Probes by state after thresholds; inactive ones are listed but never run.", "state")
+	probesByEngine = probeFamilies.gauge("nolinger_probes_by_engine", "Active probes by the engine that they now use: socket or packet.", "engine")
+	probesUnnamed  = probeFamilies.gauge("nolinger_probes_without_series", "Probes past the cap of 1,000 that have series of their own. Healthy ones are left out first.")
+	holdingBack    = probeFamilies.gauge("nolinger_holding_back", "1 while the conntrack table is nearly full, so that probes which would add entries are slowed.")
+	incidents      = probeFamilies.counter("nolinger_incidents_total", "Spells of node trouble; /api/v1/incidents has the last hundred.")
+	probeState     = probeFamilies.gauge("nolinger_probe_state", "A probe's state after thresholds: 1 success, 0 failure, -1 unknown.", probeLabels...)
+	probeDuration  = probeFamilies.gauge("nolinger_probe_last_duration_seconds", "How long a probe's last run took.", probeLabels...)
+	probeExpiry    = probeFamilies.gauge("nolinger_probe_certificate_expiry_timestamp_seconds", "When the chain that a probe last verified expires, or else the first of the certificates that it saw.", probeLabels...)
+	probeRuns      = probeFamilies.counter("nolinger_probe_runs_total", "A probe's runs; a warning counts as a success.", append(probeLabels, "result")...)
 )
 
 var stateValues = map[probe.Outcome]float64{probe.Success: 1, probe.Failure: 0, probe.Unknown: -1}
@@ -34,13 +35,16 @@ func (probeCollector) Describe(out chan<- *prometheus.Desc) { probeFamilies.desc
 
 func (c probeCollector) Collect(out chan<- prometheus.Metric) {
 	counts, byState := make(map[probe.Outcome]int), make(map[probe.Outcome][]daemon.Status)
-	var active, inactive int
+	var active, inactive, onPackets int
 	for status := range c.daemon.Probes() {
 		if status.Spec.Inactive != "" {
 			inactive++
 			continue
 		}
 		active++
+		if status.Last.Engine == probe.Packets {
+			onPackets++
+		}
 		if counts[status.State]++; counts[status.State] <= maxNamedProbes {
 			byState[status.State] = append(byState[status.State], status)
 		}
@@ -49,6 +53,8 @@ func (c probeCollector) Collect(out chan<- prometheus.Metric) {
 		probesByState.send(out, float64(counts[state]), string(state))
 	}
 	probesByState.send(out, float64(inactive), "inactive")
+	probesByEngine.send(out, float64(active-onPackets), string(probe.Sockets))
+	probesByEngine.send(out, float64(onPackets), string(probe.Packets))
 	named := slices.Concat(byState[probe.Failure], byState[probe.Unknown], byState[probe.Success])
 	named = named[:min(len(named), maxNamedProbes)]
 	probesUnnamed.send(out, float64(active-len(named)))

@@ -105,7 +105,7 @@ interface Probe {
   kind: string;
   target: string;
   inactive?: string;
-  last?: { reason: string; blame: string; message: string; duration_seconds: number };
+  last?: { reason: string; blame: string; message: string; duration_seconds: number; engine_note?: string };
   counts: { success: number; failure: number; unknown: number };
 }
 

@@ -81,7 +81,7 @@ func rowOf(status *daemon.Status) tableRow {
 	spec, last := status.Spec, &status.Last
 	return tableRow{
 		Standing: standingNames[standingOf(status)], Name: spec.Name, Kind: spec.Kind, Target: spec.Target(), Inactive: spec.Inactive, Counts: status.Counts,
-		Last: probe.Result{Outcome: last.Outcome, Reason: last.Reason, Blame: last.Blame, Message: last.Message, Duration: last.Duration},
+		Last: probe.Result{Outcome: last.Outcome, Reason: last.Reason, Blame: last.Blame, Message: last.Message, Duration: last.Duration, EngineNote: last.EngineNote},
 	}
 }
 

@@ -46,7 +46,7 @@ function render(body) {
 function cells({ standing, name, kind, target, last, counts, inactive }) {
   return [
     [badge(tones[standing], standing)],
-    [element("b", "", name), note(`${kind} · ${target}`)],
+    [element("b", "", name), note(`${kind} · ${target}`), ...(last?.engine_note ? [note(`Not on the packet engine: ${last.engine_note}`)] : [])],
     last && !inactive ? [last.reason, note(last.message)] : [note(inactive ?? "Not run yet")],
     [last && last.blame !== "none" ? element("b", "", last.blame) : "–"],
     [last ? duration(last.duration_seconds) : "–"],
