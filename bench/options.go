@@ -26,7 +26,7 @@ const (
 
 // Options describe a load.
 type Options struct {
-	// Probes share the rate equally. Their names and periods are ignored.
+	// Probes share the rate equally. Their names, periods and engines are ignored.
 	Probes []probe.Spec
 	// LabTargets, if not 0, builds a lab with that many targets, which take their
 	// probes from Probes in turn: plain TCP, HTTP or SYN, with no host or port.
@@ -38,6 +38,8 @@ type Options struct {
 	Duration time.Duration
 	// Kubelet probes as the kubelet does, and not with nolinger's daemon.
 	Kubelet bool
+	// Packets asks the daemon for its packet engine. The run fails if kernel sockets make most of its probes.
+	Packets bool
 	// Exhaust lets a run go on where it would use up the machine's own ports or conntrack table.
 	Exhaust bool
 	// Socket and Accounting are the daemon's. Socket.Forget is ignored.
@@ -52,6 +54,8 @@ func (o Options) Validate() error {
 	switch {
 	case len(o.Probes) == 0:
 		return errors.New("there is nothing to probe")
+	case o.Kubelet && o.Packets:
+		return errors.New("the kubelet has no packet engine")
 	case o.Rate < 0 || o.Rate > highestRate:
 		return fmt.Errorf("the rate must be from 0 to %d, not %d", highestRate, o.Rate)
 	case o.Duration < shortestRun || o.Duration > longestRun:
@@ -86,6 +90,8 @@ func (o Options) validateProbe(spec probe.Spec) error {
 func (o Options) engine() string {
 	if o.Kubelet {
 		return "kubelet"
+	} else if o.Packets {
+		return string(probe.Packets)
 	}
 	return "nolinger"
 }
@@ -93,7 +99,7 @@ func (o Options) engine() string {
 // name tells a run from the others of its report.
 func (o Options) name() string {
 	if spec := o.Probes[0].WithDefaults(); !o.Kubelet && spec.Protocol != probe.SYN {
-		return "nolinger, " + string(spec.Close)
+		return o.engine() + ", " + string(spec.Close)
 	}
 	return o.engine()
 }

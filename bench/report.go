@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -47,6 +48,9 @@ func (r Report) heading() string {
 	first := r.Runs[0]
 	speed := format.Count(uint64(first.OfferedRate)) + " probes a second"
 	if r.MaxRate != nil {
+		if best := r.explained(); len(best) > 0 {
+			first = best[0]
+		}
 		speed = "searching for the highest rate of " + first.Engine
 	} else if first.OfferedRate == 0 {
 		speed = "as fast as it goes"
@@ -90,6 +94,12 @@ func (r Report) table() [][]string {
 				format.Seconds(run.CPUMicrosecondsPerProbe / 1e6), format.Seconds(run.Latency.P99), format.Figure(run.Peak.ConntrackEntries), run.Verdict,
 			})
 		}
+		if r.askedForPackets() {
+			rows[0] = slices.Insert(rows[0], 2, carriedLabel)
+			for i, run := range r.Runs {
+				rows[i+1] = slices.Insert(rows[i+1], 2, carried(run))
+			}
+		}
 		return rows
 	}
 	var rows [][]string
@@ -102,6 +112,9 @@ func (r Report) table() [][]string {
 	}
 	row("", func(r Result) string { return r.Name })
 	row("probes", func(r Result) string { return format.Count(r.Probes) })
+	if r.askedForPackets() {
+		row(carriedLabel, carried)
+	}
 	row("failures", func(r Result) string { return format.Count(r.Failures) })
 	row("unknown", func(r Result) string { return format.Count(r.Unknown) })
 	row("skipped", func(r Result) string { return format.Count(r.Skipped) })
@@ -118,6 +131,20 @@ func (r Report) table() [][]string {
 	}
 	row("peak conntrack entries", func(r Result) string { return format.Figure(r.Peak.ConntrackEntries) })
 	return rows
+}
+
+const carriedLabel = "by the packet engine"
+
+func (r Report) askedForPackets() bool {
+	return slices.ContainsFunc(r.Runs, func(run Result) bool { return run.Packets != nil })
+}
+
+// carried rounds down, so that 100% means all.
+func carried(r Result) string {
+	if r.Packets == nil {
+		return "-"
+	}
+	return fmt.Sprintf("%s (%d%%)", format.Count(r.Packets.Carried), 100*r.Packets.Carried/max(r.Probes, 1))
 }
 
 func rounded(value float64) string { return format.Count(uint64(math.Round(value))) }

@@ -4,8 +4,10 @@ package bench
 type Result struct {
 	// Name tells the run from the others of a [Report].
 	Name string `json:"name"`
-	// Engine is "nolinger" or "kubelet".
+	// Engine made most of the probes: "nolinger" on kernel sockets, "packet" or "kubelet".
 	Engine string `json:"engine"`
+	// Packets is set if the packet engine was asked for.
+	Packets *PacketShare `json:"packet_engine,omitempty"`
 	// Lab is "namespaces" or "loopback", or empty for a run on given targets.
 	Lab string `json:"lab"`
 	// Load says in words what was probed.
@@ -46,6 +48,14 @@ const (
 	pass, fail           = "pass", "fail"
 	interrupted, guarded = "interrupted", "guard"
 )
+
+// A PacketShare says how much of a run was the packet engine's.
+type PacketShare struct {
+	// Carried counts the probes that used no kernel socket.
+	Carried uint64 `json:"carried"`
+	// Sockets counts the others by their reason.
+	Sockets map[string]uint64 `json:"sockets"`
+}
 
 // Latency is the seconds from when a probe was due until it ended.
 type Latency struct {

@@ -26,12 +26,17 @@ func run(ctx context.Context, o Options, name string) (result Result, err error)
 	if err := o.Validate(); err != nil {
 		return Result{}, err
 	}
-	if name == "" {
+	isStep := name != ""
+	if !isStep {
 		name = o.name()
+	}
+	running := name
+	if o.Packets && !isStep {
+		running = "trying " + name // Only the end shows who made the probes.
 	}
 	progress := func(sample Sample) {
 		if o.Progress != nil {
-			o.Progress(name, sample)
+			o.Progress(running, sample)
 		}
 	}
 	if o.LabTargets == 0 {
@@ -44,7 +49,9 @@ func run(ctx context.Context, o Options, name string) (result Result, err error)
 	if err != nil && ctx.Err() != nil {
 		err = ctx.Err()
 	}
-	result.Name = name
+	if result.Name = name; result.fellBack() && !isStep {
+		result.Name = "sockets, not packet"
+	}
 	return result, err
 }
 

@@ -11,7 +11,8 @@ import (
 
 // Compare runs a load with each close mode that suits its probes, and then the
 // kubelet's way if the kubelet can make them. That comes last, since it leaves
-// the most behind. If ctx ends, the report has the runs so far.
+// the most behind. With options.Packets the packet engine is one more run, the
+// first. If ctx ends, the report has the runs so far.
 func Compare(ctx context.Context, options Options) (Report, error) {
 	options.Kubelet = false
 	if err := options.Validate(); err != nil {
@@ -25,11 +26,14 @@ func Compare(ctx context.Context, options Options) (Report, error) {
 		for i := range variant.Probes {
 			variant.Probes[i].Close = mode
 		}
-		if mode == probe.Abort || !halfOpen {
+		if mode == probe.Abort && options.Packets {
+			variants = append(variants, variant)
+		}
+		if variant.Packets = false; mode == probe.Abort || !halfOpen {
 			variants = append(variants, variant)
 		}
 	}
-	options.Kubelet = true
+	options.Kubelet, options.Packets = true, false
 	var report Report
 	for _, variant := range append(variants, options) {
 		if variant.Validate() != nil {
@@ -44,7 +48,8 @@ func Compare(ctx context.Context, options Options) (Report, error) {
 
 // FindMax searches for the highest rate that passes, to within a tenth, from
 // options.Rate. Each step lasts options.Duration. The search ends early with
-// ctx, or once a step has come near to exhausting the machine.
+// ctx, once a step has come near to exhausting the machine, or if the packet engine
+// was asked for and a lower rate would not bring it into use.
 func FindMax(ctx context.Context, options Options) (Report, error) {
 	if options.Rate == 0 {
 		return Report{}, errors.New("the search needs a rate to start from")
@@ -54,9 +59,12 @@ func FindMax(ctx context.Context, options Options) (Report, error) {
 		if more, err := report.extend(ctx, options, format.Count(uint64(options.Rate))+"/s"); !more {
 			return report, err
 		}
-		if report.Runs[len(report.Runs)-1].Passed() {
+		switch last := report.Runs[len(report.Runs)-1]; {
+		case last.Passed():
 			*report.MaxRate = options.Rate
-		} else {
+		case *report.MaxRate == 0 && last.fellBack() && last.Failures+last.Unknown+last.Skipped == 0:
+			return report, nil
+		default:
 			failed = options.Rate
 		}
 	}

@@ -32,6 +32,7 @@ type trial struct {
 
 	meter          *load.Meter
 	began          time.Time
+	period         time.Duration
 	ports, entries outlook.Resource
 	result         Result
 	faults         int
@@ -47,6 +48,7 @@ func (t *trial) measure(ctx context.Context) (Result, error) {
 		return Result{}, fmt.Errorf("not starting: over %d%% of %s are in use already", outlook.MostPercent, t.endangered(0))
 	}
 	specs := load.Schedule(t.targets, t.Rate)
+	t.period = specs[0].Period
 	t.meter = load.NewMeter(len(specs), uint64(math.Ceil(float64(t.Rate)*float64(t.Duration.Milliseconds())/1e3)))
 	stop, err := t.start(specs)
 	if err != nil {
@@ -75,7 +77,11 @@ func (t *trial) start(specs []probe.Spec) (load.Stop, error) {
 	if t.Kubelet {
 		return load.StartKubelet(specs, t.meter.Observe), nil
 	}
-	return load.StartDaemon(specs, daemon.Options{Socket: t.Socket, Accounting: t.Accounting, Observe: t.meter.Observe})
+	options := daemon.Options{Socket: t.Socket, Accounting: t.Accounting, Observe: t.meter.Observe}
+	if t.Packets {
+		options.Engine = probe.Packets
+	}
+	return load.StartDaemon(specs, options)
 }
 
 // watch takes readings until the run's time is up. It returns what the guard stopped it for, if anything.

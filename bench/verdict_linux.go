@@ -52,6 +52,9 @@ func (t *trial) judge(totals load.Totals, danger string) {
 	case guarded:
 		t.find(true, "Stopped after %s, as %d%% of %s were about to be in use.", format.Seconds(r.Seconds), outlook.MostPercent, danger)
 	}
+	if t.Packets {
+		t.judgePackets(totals)
+	}
 	if bad := r.Failures + r.Unknown; r.Probes == 0 {
 		t.find(true, "No probe finished.")
 	} else if bad > 0 {

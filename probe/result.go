@@ -94,6 +94,8 @@ type Result struct {
 	Engine Engine
 	// EngineNote says why that is not [Packets].
 	EngineNote string
+	// Carried tells that the packet engine made this very run, with no kernel socket.
+	Carried bool
 	// Evidence is set if the node is to blame. Results share it, so it must not be changed.
 	Evidence *Evidence
 }

@@ -43,9 +43,13 @@ within 50ms of when they are due. Latency counts from that moment too. The lab's
 target takes CPU, so --find-max reads low unless it has a core to itself. On URLs,
 each run of --compare or --find-max starts among what the earlier ones left.
 
+--engine packet needs root, and adds a run to --compare. The report says how many
+probes it carried; if kernel sockets made most, the run fails and says why.
+
 Exit status: 0 if the run passes, and otherwise 1. --compare judges nolinger's runs
 alone, and --find-max passes if any rate held.`,
 		Example: `  nolinger bench --compare --report bench.html
+  sudo nolinger bench --compare --engine packet
   nolinger bench --protocol http --find-max
   nolinger bench --rate 500 --duration 1m http://127.0.0.1:8080/healthz`,
 		RunE: func(command *cobra.Command, urls []string) error {
@@ -58,7 +62,7 @@ alone, and --find-max passes if any rate held.`,
 	flags := command.Flags()
 	flags.IntVar(&f.options.Rate, "rate", 1000, "probes a second, over all targets; 0 is as fast as it goes")
 	flags.DurationVar(&f.options.Duration, "duration", 10*time.Second, "length of each run; a step of --find-max takes 3s unless this is given")
-	addChoice(command, &f.engine, "engine", "whose way to probe", "nolinger", "kubelet")
+	addChoice(command, &f.engine, "engine", "whose way to probe", "nolinger", "packet", "kubelet")
 	addChoice(command, &f.protocol, "protocol", "how the lab's targets are probed", probe.TCP, probe.HTTP, probe.SYN)
 	flags.IntVar(&f.options.LabTargets, "targets", 100, "number of targets in the lab")
 	addChoice(command, &f.probe.close, "close", "how nolinger ends a connection", probe.Abort, probe.Silent, probe.Graceful)
@@ -78,8 +82,8 @@ func (f *benchFlags) checkCombination(given func(flag string) bool, urls []strin
 	switch {
 	case len(urls) > 0 && (given("protocol") || given("targets")):
 		return errors.New("--protocol and --targets describe the lab, so they do not go with URLs")
-	case f.compare && (f.findMax || given("engine") || given("close")):
-		return errors.New("--compare does not go with --find-max, --engine or --close")
+	case f.compare && (f.findMax || given("engine") && f.engine != "packet" || given("close")):
+		return errors.New("--compare does not go with --find-max, --close, or an --engine other than packet")
 	case f.engine == "kubelet" && slices.ContainsFunc([]string{"close", "source-ports", "port-rest", "accounting"}, given):
 		return errors.New("--close, --source-ports, --port-rest and --accounting do not apply to --engine kubelet")
 	case f.findMax && f.options.Rate == 0:
@@ -95,7 +99,7 @@ func (f *benchFlags) complete(command *cobra.Command, urls []string) error {
 	if err := f.checkCombination(command.Flags().Changed, urls); err != nil {
 		return err
 	}
-	f.options.Kubelet = f.engine == "kubelet"
+	f.options.Kubelet, f.options.Packets = f.engine == "kubelet", f.engine == "packet"
 	if f.findMax && !command.Flags().Changed("duration") {
 		f.options.Duration = searchStep
 	}
@@ -161,7 +165,7 @@ func (f *benchFlags) passed(report bench.Report) bool {
 	if f.findMax {
 		return *report.MaxRate > 0
 	}
-	return !slices.ContainsFunc(report.Runs, func(r bench.Result) bool { return !r.Passed() && r.Engine == f.engine })
+	return !slices.ContainsFunc(report.Runs, func(r bench.Result) bool { return !r.Passed() && (!f.compare || r.Engine != "kubelet") })
 }
 
 func (f *benchFlags) print(out io.Writer, report bench.Report) error {

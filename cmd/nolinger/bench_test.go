@@ -17,6 +17,7 @@ func TestBenchRefusesWrongUsage(t *testing.T) {
 		"--protocol syn --engine kubelet": "makes no syn",
 		"--engine kubelet --close silent": "do not apply",
 		"--compare --find-max":            "does not go with",
+		"--compare --engine kubelet":      "other than packet",
 		"--find-max --rate 0":             "above zero",
 		"--targets 5 tcp://127.0.0.1:1":   "describe the lab",
 		"-H a:b":                          "only HTTP",

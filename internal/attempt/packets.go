@@ -83,6 +83,7 @@ func (k *Check) doubtsStream(attempt Attempt, conn net.Conn) bool {
 }
 
 func (k *Check) noteEngine(result *probe.Result) {
+	result.Carried = k.packets.IsCarried()
 	result.Engine, result.EngineNote = probe.Sockets, cmp.Or(k.beyondPackets(), k.packets.WhyNot())
 	if result.EngineNote == "" {
 		result.Engine = probe.Packets

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"maps"
 	"strconv"
 	"sync"
 	"time"
@@ -25,6 +26,9 @@ type Totals struct {
 	Latency   Quantiles
 	// Complaint is the message of the first run that did not pass.
 	Complaint string
+	// Carried counts the packet engine's runs. Where it was asked for, Uncarried counts the others by their note.
+	Carried   uint64
+	Uncarried map[string]uint64
 }
 
 // Quantiles are latencies in seconds.
@@ -45,7 +49,7 @@ type Meter struct {
 // NewMeter expects runs in all from that many probes. With no runs it counts
 // whatever comes, and since nothing is ever due, latency is a run's duration.
 func NewMeter(probes int, runs uint64) *Meter {
-	m := &Meter{done: make(chan struct{}), totals: Totals{Owed: runs}, all: newHistogram(), recent: newHistogram(), lag: newHistogram()}
+	m := &Meter{done: make(chan struct{}), totals: Totals{Owed: runs, Uncarried: map[string]uint64{}}, all: newHistogram(), recent: newHistogram(), lag: newHistogram()}
 	if runs > 0 {
 		m.owed = make([]uint64, probes)
 		for i := range m.owed {
@@ -70,6 +74,11 @@ func (m *Meter) Observe(run daemon.Run) {
 		return
 	}
 	t.Probes++
+	if run.Result.Carried {
+		t.Carried++
+	} else if run.Result.Engine != "" {
+		t.Uncarried[run.Result.EngineNote]++
+	}
 	if run.Result.Time.After(t.LastStart) {
 		t.LastStart = run.Result.Time
 	}
@@ -119,6 +128,7 @@ func (m *Meter) Totals() Totals {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	t := m.totals
+	t.Uncarried = maps.Clone(t.Uncarried)
 	t.Latency, t.MedianLag = m.all.quantiles(), time.Duration(m.lag.ValueAtQuantile(50))*time.Microsecond
 	return t
 }

@@ -35,7 +35,7 @@ func Schedule(targets []probe.Spec, rate int) []probe.Spec {
 	}
 	for i := range specs {
 		specs[i] = targets[i%len(targets)]
-		specs[i].Name, specs[i].Period = strconv.Itoa(i), period
+		specs[i].Name, specs[i].Period, specs[i].Engine = strconv.Itoa(i), period, ""
 	}
 	return specs
 }

@@ -1,0 +1,58 @@
+package bench
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/nolinger/nolinger/bench/internal/load"
+	"github.com/nolinger/nolinger/internal/report/format"
+	"github.com/nolinger/nolinger/internal/report/printable"
+	"github.com/nolinger/nolinger/probe"
+)
+
+const (
+	// unnoted is the reason for a socket's run of a probe that goes on using the engine.
+	unnoted = "a kernel socket checked on the engine, or took over from it"
+	// mostReasons bounds a finding, since a reason may name an address.
+	mostReasons = 3
+)
+
+// judgePackets says how much the packet engine carried, and takes its name off a run that was mostly sockets'.
+func (t *trial) judgePackets(totals load.Totals) {
+	r := &t.result
+	r.Packets = &PacketShare{Carried: totals.Carried, Sockets: map[string]uint64{}}
+	for note, runs := range totals.Uncarried {
+		r.Packets.Sockets[printable.Line(cmp.Or(note, unnoted), 256)] += runs
+	}
+	share := fmt.Sprintf("carried %s of %s probes", format.Count(totals.Carried), format.Count(r.Probes))
+	if 2*totals.Carried > r.Probes {
+		t.find(false, "The packet engine %s, and the figures cover them all.%s", share, r.Packets.reasons())
+		return
+	}
+	r.Engine = Options{}.engine()
+	t.find(true, "These are not the packet engine's figures: it %s.%s", share, r.Packets.reasons())
+	if r.Seconds < 3*t.period.Seconds() {
+		t.find(false, "A probe's first run is always a socket's, so give the engine %s or more.", format.Seconds(3*t.period.Seconds()))
+	}
+}
+
+// reasons is a sentence on the commonest ones, after a space.
+func (s *PacketShare) reasons() string {
+	notes := slices.SortedFunc(maps.Keys(s.Sockets), func(a, b string) int {
+		return cmp.Or(cmp.Compare(s.Sockets[b], s.Sockets[a]), strings.Compare(a, b))
+	})
+	if len(notes) == 0 {
+		return ""
+	}
+	notes = notes[:min(len(notes), mostReasons)]
+	for i, note := range notes {
+		notes[i] = fmt.Sprintf("%s (%s)", note, format.Count(s.Sockets[note]))
+	}
+	return " Kernel sockets made the rest: " + strings.Join(notes, "; ") + "."
+}
+
+// fellBack reports that the packet engine was asked for, and that sockets made most of the probes.
+func (r Result) fellBack() bool { return r.Packets != nil && r.Engine != string(probe.Packets) }
