@@ -8,7 +8,8 @@
 // spoiled is repeated from a rested one. Only [HalfOpen] needs a privilege.
 //
 // Most programs want only [Dialer.DialContext]. A [Loop] runs short exchanges on
-// raw descriptors, with no goroutine or allocation for each.
+// raw descriptors, with no goroutine or allocation for each. The daemon's loops also
+// carry its packet engine, which needs privileges and is not offered here.
 //
 // A reset discards whatever the peer has not yet received, so close a connection
 // only once its reply has been read. Close connections and stop loops before
