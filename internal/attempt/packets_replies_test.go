@@ -178,3 +178,24 @@ func TestPacketsHideNoIntermittentFault(t *testing.T) {
 		}
 	}
 }
+
+func TestAGapInAHandedOverReplyLeavesPacketsForASocket(t *testing.T) {
+	t.Parallel()
+	if !testlab.Isolate(t) {
+		return
+	}
+	target, addr := forwarded(t, func(frame []byte, send func([]byte)) { send(frame) }, func(frame []byte, send func([]byte)) {
+		if !strings.Contains(string(frame), "Lost: ") {
+			send(frame)
+		}
+	})
+	run := replyOnce(t, newLoopRig(t), &testlab.Pair{Target: target}, probe.Packets, addr, func(conn *net.TCPConn, _ int) {
+		for _, text := range []string{"HTTP/1.1 100 Continue\r\n\r\n", "HTTP/1.1 200 OK\r\nLost: 1\r\n", "Content-Length: 0\r\n\r\n"} {
+			_, _ = io.WriteString(conn, text)
+			time.Sleep(20 * time.Millisecond) // so that each is a segment
+		}
+	})
+	if got, requests := run(); got.Outcome != probe.Success || requests != 2 {
+		t.Errorf("%+v after %d requests", got.Result, requests)
+	}
+}

@@ -145,15 +145,12 @@ func TestAPassOnPacketsDoesNotAllocate(t *testing.T) {
 				}
 			})
 			start := func() { left = runs; k.Start() }
-			// Posting allocates, and so may a socket's check that falls among the runs.
-			var allocations float64
-			testlab.Eventually(t, "runs that the engine carries", func() bool {
-				allocations = testing.AllocsPerRun(1, func() { rig.loop.Post(start); <-last })
-				return left == 0
+			// Posting allocates once. A socket's check or a route's lookup may fall among the runs, but not each time.
+			testlab.Eventually(t, "runs that the engine carries with no allocation", func() bool {
+				allocations := testing.AllocsPerRun(1, func() { rig.loop.Post(start); <-last })
+				t.Logf("%s to %v: %v allocations in %d runs", protocol, addr, allocations, runs-left)
+				return left == 0 && allocations <= 3
 			})
-			if t.Logf("%s to %v: %v allocations in %d runs", protocol, addr, allocations, runs); allocations > runs/2 {
-				t.Fail()
-			}
 		}
 	}
 }
