@@ -7,10 +7,16 @@ import (
 	"time"
 )
 
-const ours = "nolinger"
+// The product runs with each of its engines.
+const (
+	ours    = "nolinger"
+	packets = "packet"
+)
+
+func isOurs(id string) bool { return id == ours || id == packets }
 
 var (
-	proberNames = map[string]string{ours: ours, "haproxy": "HAProxy", "kubelet": "the kubelet's way", "blackbox": "blackbox_exporter"}
+	proberNames = map[string]string{ours: ours, packets: "nolinger, packet engine", "haproxy": "HAProxy", "kubelet": "the kubelet's way", "blackbox": "blackbox_exporter"}
 	modeNames   = map[mode]string{silent: "TCP, silent", fullTCP: "TCP", httpGet: "HTTP", synOnly: "SYN"}
 )
 
@@ -27,18 +33,20 @@ type entry struct {
 
 // comparisons pair a mode of nolinger's with a peer. The limit is the highest ratio allowed.
 var comparisons = []struct {
-	mode  mode
-	peer  entry
-	limit float64
+	own, peer entry
+	limit     float64
 }{
-	{silent, entry{"haproxy", silent}, 0.85},
-	{fullTCP, entry{"haproxy", silent}, 1.1},
-	{httpGet, entry{"haproxy", httpGet}, 0.85},
-	{synOnly, entry{"haproxy", silent}, 0.5},
-	{fullTCP, entry{"kubelet", fullTCP}, 0.5},
-	{httpGet, entry{"kubelet", httpGet}, 0.5},
-	{fullTCP, entry{"blackbox", fullTCP}, noTarget},
-	{httpGet, entry{"blackbox", httpGet}, noTarget},
+	{entry{ours, silent}, entry{"haproxy", silent}, 0.85},
+	{entry{ours, fullTCP}, entry{"haproxy", silent}, 1.1},
+	{entry{ours, httpGet}, entry{"haproxy", httpGet}, 0.85},
+	{entry{ours, synOnly}, entry{"haproxy", silent}, 0.5},
+	{entry{packets, fullTCP}, entry{"haproxy", silent}, 0.75},
+	{entry{packets, httpGet}, entry{"haproxy", httpGet}, 0.5},
+	{entry{packets, synOnly}, entry{"haproxy", silent}, 0.5},
+	{entry{ours, fullTCP}, entry{"kubelet", fullTCP}, 0.5},
+	{entry{ours, httpGet}, entry{"kubelet", httpGet}, 0.5},
+	{entry{ours, fullTCP}, entry{"blackbox", fullTCP}, noTarget},
+	{entry{ours, httpGet}, entry{"blackbox", httpGet}, noTarget},
 }
 
 // lineUp lists the contenders of the chosen rows, with rivals close together.
@@ -48,11 +56,14 @@ func (s *session) lineUp() []contender {
 	gentle := func(m mode) load { return load{m, 500, time.Second} }
 	return slices.DeleteFunc([]contender{
 		{ours, s.startNolinger, standard(synOnly)},
+		{packets, s.startPackets, standard(synOnly)},
 		{ours, s.startNolinger, standard(silent)},
 		{"haproxy", s.startHAProxy, standard(silent)},
+		{packets, s.startPackets, standard(fullTCP)},
 		{ours, s.startNolinger, standard(fullTCP)},
 		{"kubelet", s.startKubeletWay, standard(fullTCP)},
 		{"blackbox", s.startBlackbox, gentle(fullTCP)},
+		{packets, s.startPackets, standard(httpGet)},
 		{"haproxy", s.startHAProxy, standard(httpGet)},
 		{ours, s.startNolinger, standard(httpGet)},
 		{"kubelet", s.startKubeletWay, standard(httpGet)},
@@ -60,12 +71,19 @@ func (s *session) lineUp() []contender {
 	}, func(c contender) bool { return !chosen(entry{c.id, c.mode}) })
 }
 
+func engineOf(id string) string {
+	if id == packets {
+		return packets
+	}
+	return "socket"
+}
+
 func chosen(e entry) bool {
-	if e.id == ours {
-		return listed(*rows, string(e.mode))
+	if isOurs(e.id) {
+		return listed(*rows, string(e.mode)) && listed(*engines, engineOf(e.id))
 	}
 	for _, c := range comparisons {
-		if c.peer == e && listed(*rows, string(c.mode)) {
+		if c.peer == e && chosen(c.own) {
 			return listed(*peers, e.id)
 		}
 	}
@@ -99,11 +117,11 @@ func (s *session) compare(b *testing.B) {
 		}
 	}
 	for _, c := range comparisons {
-		own, peer := results[entry{ours, c.mode}], results[c.peer]
+		own, peer := results[c.own], results[c.peer]
 		if own == nil || peer == nil {
 			continue
 		}
-		s.addTarget(fmt.Sprintf("%s, against %s (%s)", modeNames[c.mode], proberNames[c.peer.id], modeNames[c.peer.mode]),
+		s.addTarget(fmt.Sprintf("%s: %s, against %s (%s)", proberNames[c.own.id], modeNames[c.own.mode], proberNames[c.peer.id], modeNames[c.peer.mode]),
 			ratios(own, peer), "%.2f×", c.limit)
 	}
 }

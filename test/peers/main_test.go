@@ -22,6 +22,7 @@ import (
 var (
 	rows     = flag.String("rows", "silent,tcp,http,syn,scale,node,dropped,max", "the rows to measure")
 	peers    = flag.String("peers", "haproxy,kubelet,blackbox", "the peers of the rows silent, tcp, http and syn")
+	engines  = flag.String("engines", "socket,packet", "the engines of the rows silent, tcp, http, syn and max")
 	rounds   = flag.Int("rounds", 3, "rounds of the rows silent, tcp, http and syn; scale has half as many")
 	window   = flag.Duration("window", 4*time.Second, "how long a run is measured, after warm-up")
 	protocol = flag.String("protocol", "http", "what the rows scale, node and dropped probe with: silent, tcp, http or syn")
@@ -79,7 +80,7 @@ func BenchmarkPeers(b *testing.B) {
 }
 
 func checkFlags(b *testing.B) {
-	for _, name := range []string{"rows", "peers", "max-of"} {
+	for _, name := range []string{"rows", "peers", "engines", "max-of"} {
 		f := flag.Lookup(name)
 		for _, item := range strings.FieldsFunc(f.Value.String(), func(r rune) bool { return r == ',' }) {
 			if !listed(f.DefValue, item) {

@@ -115,7 +115,7 @@ func (s *session) run(b *testing.B, name string, f func(*testing.B, *lab) result
 func (s *session) steady(b *testing.B, c contender, round int, length time.Duration) *result {
 	return s.run(b, fmt.Sprintf("%s/%s/%d/round%d", c.id, c.mode, c.probes, round+1), func(b *testing.B, l *lab) result {
 		r := l.measure(b, c.start(b, l, c.load), c.load, length)
-		if r.failures > 0 || c.id == ours && !r.holds(c.load) {
+		if r.failures > 0 || isOurs(c.id) && !r.holds(c.load) {
 			b.Errorf("void: %.0f failures, at %.0f of %.0f probes a second and %.1f µs each", r.failures, r.rate, c.rate(), r.micros)
 		}
 		return r

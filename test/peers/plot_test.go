@@ -17,7 +17,7 @@ type bar struct {
 // barPlot draws the TCP bars, then the HTTP ones, to one scale. It paints its own
 // background, since an image cannot know the colour of the page.
 func barPlot(bars []bar) string {
-	const width, left, longest, top, pitch, gap = 720, 220, 420, 48, 26, 14
+	const width, left, longest, top, pitch, gap = 760, 260, 420, 48, 26, 14
 	group := func(b bar) int {
 		if b.mode == httpGet {
 			return 1
@@ -43,7 +43,7 @@ func barPlot(bars []bar) string {
 `, width, top+pitch*len(bars)+2*gap)
 	for i, b := range bars {
 		y, length, class := top+pitch*i+gap*group(b), longest*b.micros/most, "peer"
-		if b.id == ours {
+		if isOurs(b.id) {
 			class = "own"
 		}
 		fmt.Fprintf(&svg, `<text x="%d" y="%d" text-anchor="end">%s</text>`, left-8, y+14, html.EscapeString(proberNames[b.id]+": "+modeNames[b.mode]))

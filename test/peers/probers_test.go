@@ -47,7 +47,19 @@ type prober struct {
 
 type starter func(testing.TB, *lab, load) prober
 
-func (s *session) startNolinger(t testing.TB, l *lab, w load) prober {
+func (s *session) startNolinger(t testing.TB, l *lab, w load) prober { return s.startDaemon(t, l, w) }
+
+// startPackets counts a probe that ends up on sockets as a failure, which voids the run.
+func (s *session) startPackets(t testing.TB, l *lab, w load) prober {
+	p := s.startDaemon(t, l, w, "--engine", packets)
+	failures := p.failures
+	p.failures = func() float64 {
+		return failures() + float64(strings.Count(l.get(t, nolingerAPI+"/api/v1/probes"), `"engine":"socket"`))
+	}
+	return p
+}
+
+func (s *session) startDaemon(t testing.TB, l *lab, w load, flags ...string) prober {
 	form := map[mode]string{
 		silent:  `url: "tcp://%s:80", close: silent`,
 		fullTCP: `url: "tcp://%s:80"`,
@@ -61,7 +73,7 @@ func (s *session) startNolinger(t testing.TB, l *lab, w load) prober {
 	}
 	file := writeFile(t, "probes.yaml", config.String())
 	start := time.Now()
-	p := startPinned(t, l.Prober, s.proberCore, "", s.nolinger, "run", "--accounting", "ebpf", "-f", file)
+	p := startPinned(t, l.Prober, s.proberCore, "", append([]string{s.nolinger, "run", "--accounting", "ebpf", "-f", file}, flags...)...)
 	l.await(t, p, nolingerAPI+"/readyz")
 	return prober{Process: p, loadedIn: time.Since(start), metrics: nolingerAPI + "/metrics", failures: func() float64 {
 		page := l.get(t, nolingerAPI+"/metrics")

@@ -90,13 +90,13 @@ func (r *report) addTarget(what string, values sample, format string, limit floa
 }
 
 // addLimit takes the fastest run that held and the slowest that did not. Either may be nil.
-func (r *report) addLimit(m mode, best, beyond *result) {
+func (r *report) addLimit(name string, best, beyond *result) {
 	if best == nil {
-		r.limits = append(r.limits, []string{modeNames[m], "none that was tried", "", "", "", bottleneck(beyond)})
+		r.limits = append(r.limits, []string{name, "none that was tried", "", "", "", bottleneck(beyond)})
 		return
 	}
 	percent := func(v float64) string { return fmt.Sprintf("%.0f%%", v) }
-	r.limits = append(r.limits, []string{modeNames[m], fmt.Sprintf("%.0f", best.rate),
+	r.limits = append(r.limits, []string{name, fmt.Sprintf("%.0f", best.rate),
 		percent(best.proberBusy), percent(best.kernel), percent(best.nginxBusy), bottleneck(beyond)})
 }
 

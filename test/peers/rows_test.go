@@ -81,19 +81,22 @@ func falseResults(t testing.TB, l *lab, probes int, dead map[string]bool) (sum f
 
 func (s *session) highestRates(b *testing.B) {
 	for _, m := range modes {
-		if listed(*maxOf, string(m)) {
-			s.highestRate(b, m)
+		if listed(*maxOf, string(m)) && listed(*engines, engineOf(ours)) {
+			s.highestRate(b, entry{ours, m}, s.startNolinger)
+		}
+		if listed(*maxOf, string(m)) && listed(*engines, packets) && m != silent {
+			s.highestRate(b, entry{packets, m}, s.startPackets)
 		}
 	}
 }
 
 // highestRate starts its search from what an overloaded daemon gets through.
-func (s *session) highestRate(b *testing.B, m mode) {
+func (s *session) highestRate(b *testing.B, e entry, start starter) {
 	const probes, overload = 2000, 400_000
 	try := func(rate float64) (*result, bool) {
-		w := load{m, probes, time.Duration(probes / rate * float64(time.Second)).Round(time.Microsecond)}
-		r := s.run(b, fmt.Sprintf("max/%s/%.0f", m, rate), func(b *testing.B, l *lab) result {
-			return l.measure(b, s.startNolinger(b, l, w), w, *window*3/8)
+		w := load{e.mode, probes, time.Duration(probes / rate * float64(time.Second)).Round(time.Microsecond)}
+		r := s.run(b, fmt.Sprintf("max/%s/%s/%.0f", e.id, e.mode, rate), func(b *testing.B, l *lab) result {
+			return l.measure(b, start(b, l, w), w, *window*3/8)
 		})
 		return r, r != nil && r.holds(w)
 	}
@@ -112,7 +115,7 @@ func (s *session) highestRate(b *testing.B, m mode) {
 		}
 		return held
 	})
-	s.addLimit(m, best, beyond)
+	s.addLimit(proberNames[e.id]+": "+modeNames[e.mode], best, beyond)
 }
 
 // search steps from a guess until it has a rate that holds and one that does not,
