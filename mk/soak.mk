@@ -1,6 +1,7 @@
 SOAK ?= 20m
 STIR ?= 10m
 SEED ?= 1
+STIR_ENGINE ?=
 
 .PHONY: soak
 
@@ -8,4 +9,4 @@ SEED ?= 1
 # verdicts beside a fresh-port client while paths change at random. Needs root.
 soak: provision
 	CI=true $(GO) test ./test/soak -v -count=1 -timeout=0 -soak=$(SOAK) -seed=$(SEED) -rate=5000
-	CI=true $(GO) test ./test/acceptance -v -count=1 -timeout=0 -run='^TestVerdictsFollowRandomChanges$$' -stir=$(STIR) -seed=$(SEED)
+	CI=true $(GO) test ./test/acceptance -v -count=1 -timeout=0 -run='^TestVerdictsFollowRandomChanges$$' -stir=$(STIR) -stir-engine=$(STIR_ENGINE) -seed=$(SEED)

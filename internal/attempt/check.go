@@ -149,8 +149,8 @@ func (k *Check) leaveLoop(begun socket.Report) {
 			k.Start()
 			return
 		}
-		if attempt = k.timed(attempt); k.packets != nil {
-			k.endOffLoop(&attempt, begun.Conn != nil)
+		if attempt = k.timed(attempt); k.packets != nil && k.endOffLoop(&attempt, begun.Conn != nil) {
+			return
 		}
 		k.done(attempt)
 	})

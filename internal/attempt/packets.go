@@ -67,13 +67,23 @@ func (k *Check) endOnLoop(attempt *Attempt) (again bool) {
 }
 
 // endOffLoop is for an attempt that needed a library: for its reply, or else only to resolve a name.
-func (k *Check) endOffLoop(attempt *Attempt, forReply bool) {
-	if !attempt.Outcome.Passed() {
+func (k *Check) endOffLoop(attempt *Attempt, forReply bool) (again bool) {
+	switch _, isResolved := k.checker.dialer.Resolved(k.host); {
+	case k.beyondPackets() != "":
+	case !attempt.Outcome.Passed():
 		k.packets.End(false)
-	} else if forReply {
+	case forReply:
 		k.packets.Withdraw("the reply is not plain enough, as a redirect is not")
+	case !isResolved:
+		k.packets.Withdraw("the name has several addresses, or its lookup has expired")
+	case k.owesPackets:
+		k.Start()
+		return true
+	default:
+		k.packets.LookedUp()
 	}
 	k.noteEngine(&attempt.Result)
+	return false
 }
 
 // doubtsStream reports a failure that a library found in a reply from the engine, and that a socket must decide.

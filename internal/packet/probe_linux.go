@@ -32,6 +32,8 @@ type Probe struct {
 	isProven  bool
 	misses    int
 	isResting bool
+	// isRefuted tells that a socket has passed during the rest, which then lasts until the next check.
+	isRefuted bool
 	mustAsk   bool
 
 	// These are about the run in progress.
@@ -65,6 +67,7 @@ func (p *Probe) Choose(engine *Engine, destination netip.AddrPort, now time.Time
 		p.runs, p.since, p.isResting, p.mustAsk = 0, now, false, true
 	}
 	if p.isCarried = !p.isCheck && p.isAgreed && !p.isResting && route != nil && route.unsuited == ""; p.isCarried {
+		p.isRefuted = false
 		return route
 	}
 	return nil
@@ -72,6 +75,13 @@ func (p *Probe) Choose(engine *Engine, destination netip.AddrPort, now time.Time
 
 // Skip begins a run that never comes to [Probe.Choose].
 func (p *Probe) Skip() { p.isCarried, p.isCheck, p.wasAgreed = false, false, p.isAgreed }
+
+// LookedUp ends a skipped run that passed. With a long period, every run to a name is one.
+func (p *Probe) LookedUp() {
+	if p.path == nil {
+		p.declined = "a run that looks its name up uses a kernel socket"
+	}
+}
 
 // Decline leaves this run to a kernel socket, before anything was sent.
 func (p *Probe) Decline(why string) { p.isCarried, p.declined = false, why }
@@ -114,8 +124,12 @@ func (p *Probe) End(passed bool) {
 	case p.isCarried: // until a socket fails too, the engine is in doubt
 		p.isAgreed, p.isResting, p.misses = false, true, maxMisses
 	case !passed:
-		p.isAgreed, p.isResting, p.misses, p.mustAsk = false, false, 0, true
+		p.isAgreed, p.mustAsk = false, true
+		if !p.isResting || !p.isRefuted { // or a target that fails every other time would get a second try again and again
+			p.isResting, p.misses = false, 0
+		}
 	default:
+		p.isRefuted = p.isResting
 		if p.isAgreed = true; p.mustAsk || p.route == nil || !p.wasAgreed {
 			p.mustAsk = !p.ask(nil)
 		}

@@ -34,6 +34,9 @@ type probeStatus struct {
 	State  string `json:"state"`
 	Last   result `json:"last"`
 	Counts counts `json:"counts"`
+
+	Engine     string `json:"engine"`
+	EngineNote string `json:"engine_note"`
 }
 
 type destination struct {

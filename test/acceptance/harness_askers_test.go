@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -22,6 +23,7 @@ type asker string
 const (
 	byDaemon      asker = "daemon"
 	byPlainDaemon asker = "daemon without CAP_NET_ADMIN"
+	byPackets     asker = "daemon with the packet engine"
 	byCheck       asker = "check"
 	byPlainCheck  asker = "check without CAP_NET_ADMIN"
 	byRelay       asker = "relay"
@@ -46,7 +48,7 @@ func lastingWays() (ways []way) {
 	for _, who := range []asker{byDaemon, byPlainDaemon, byRelay, byShielded} {
 		ways = append(ways, waysOf(who, "tcp", "http", "https", "grpc")...)
 	}
-	return append(ways, way{byDaemon, "syn"}, way{byPlainDaemon, "syn"})
+	return slices.Concat(ways, waysOf(byDaemon, "syn"), waysOf(byPlainDaemon, "syn"), waysOf(byPackets, carriedSchemes...))
 }
 
 func (p *probedPath) url() string { return p.scheme + "://" + p.destination().String() }
@@ -54,6 +56,9 @@ func (p *probedPath) url() string { return p.scheme + "://" + p.destination().St
 func (p *probedPath) period() time.Duration {
 	if p.asker == byCheck || p.asker == byPlainCheck {
 		return 4 * time.Second // Each run costs a process.
+	}
+	if p.asker == byPackets {
+		return 100 * time.Millisecond // Its 50 runs fit in pathBound, even if half are skipped.
 	}
 	return time.Second
 }
@@ -79,6 +84,7 @@ func (lab *pathLab) startAskers(t testing.TB) {
 			args: []string{"-f", probeFile(t, probes[byPlainDaemon]...), "--source-ports", "28000-29999"}, unprivileged: true,
 			prepare: func(cmd *exec.Cmd) { cmd.SysProcAttr.AmbientCaps = []uintptr{unix.CAP_NET_RAW} },
 		}),
+		startDaemon(t, lab.Prober, launch{args: []string{"-f", probeFile(t, probes[byPackets]...), "--source-ports", "26000-27999", "--engine", "packet"}}),
 	}
 
 	var loops sync.WaitGroup
@@ -86,7 +92,7 @@ func (lab *pathLab) startAskers(t testing.TB) {
 	for _, p := range lab.paths {
 		var ask func() (verdict, said string)
 		switch p.asker {
-		case byDaemon, byPlainDaemon:
+		case byDaemon, byPlainDaemon, byPackets:
 			continue
 		case byCheck, byPlainCheck:
 			ask = p.askCheck
@@ -161,6 +167,9 @@ func (lab *pathLab) collect(t testing.TB) {
 		for _, status := range d.probes(t) {
 			if status.Last.Result == "warning" {
 				status.Last.Result = "success"
+			}
+			if status.Engine == "packet" {
+				lab.carried++
 			}
 			lab.paths[decode[int](t, status.Name)].record(status.Last)
 		}

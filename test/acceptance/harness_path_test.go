@@ -74,6 +74,8 @@ type pathLab struct {
 	daemons     []*daemon
 	shielding   *daemon
 	pulse       *pulse
+	// carried counts the times that a probe was seen to use the packet engine.
+	carried int
 }
 
 // newPathLab starts to probe the paths, each in its first state. Like [newShieldLab], it may return nil.
@@ -161,6 +163,15 @@ func (lab *pathLab) expectFreshVerdicts(t testing.TB, bound time.Duration) {
 // isExcused tells that a run timed out while the servers, which live in the test's process, were starved.
 func (lab *pathLab) isExcused(run result) bool {
 	return run.Result == "failure" && run.Duration >= 0.9*pathTimeout.Seconds() && lab.pulse.wasWeak(run.Time, pathTimeout)
+}
+
+// expectPacketsTookPart guards against a pass that is owed to sockets alone.
+func (lab *pathLab) expectPacketsTookPart(t testing.TB) {
+	t.Helper()
+	testlab.Eventually(t, "the packet engine to carry a probe", func() bool {
+		lab.collect(t)
+		return lab.carried > 0
+	})
 }
 
 // expectShieldTookPart guards against a pass that is owed to the kernel's ports alone.

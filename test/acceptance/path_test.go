@@ -11,7 +11,10 @@ import (
 // Whatever has changed on the path, within one period or 10 s, whichever is
 // longer, nolinger says what a client on a fresh port would get.
 
-var stirFor = flag.Duration("stir", 0, "how long to go on changing paths at random; there is at least one round")
+var (
+	stirFor    = flag.Duration("stir", 0, "how long to go on changing paths at random; there is at least one round")
+	stirEngine = flag.String("stir-engine", "", "packet gives that engine five times as many of the random paths")
+)
 
 func TestVerdictsFollowAChangedPath(t *testing.T) {
 	t.Parallel()
@@ -43,6 +46,7 @@ func TestVerdictsFollowAChangedPath(t *testing.T) {
 		return
 	}
 	lab.expectFreshVerdicts(t, 0)
+	lab.expectPacketsTookPart(t)
 	changed := map[*probedPath]pathState{}
 	for _, p := range paths {
 		changed[p] = stateOf(p, 1)
@@ -58,13 +62,23 @@ func TestVerdictsFollowRandomChanges(t *testing.T) {
 	t.Logf("seed %d", *longSeed)
 	random := rand.New(rand.NewPCG(*longSeed, 0))
 	var paths []*probedPath
-	for _, w := range slices.Repeat(lastingWays(), pathsPerWay) {
+	ways := lastingWays()
+	if *stirEngine == "packet" {
+		ways = append(ways, slices.Repeat(waysOf(byPackets, carriedSchemes...), 4)...)
+	}
+	for _, w := range slices.Repeat(ways, pathsPerWay) {
 		paths = append(paths, &probedPath{way: w, story: "at random"})
 	}
-	lab := newPathLab(t, paths, func(p *probedPath) pathState { return p.stirred(random) })
+	lab := newPathLab(t, paths, func(p *probedPath) pathState {
+		if p.asker == byPackets {
+			return pathState{} // so that the engine has it when it first changes
+		}
+		return p.stirred(random)
+	})
 	if lab == nil {
 		return
 	}
+	lab.expectPacketsTookPart(t)
 	for began := time.Now(); !t.Failed(); {
 		for range stepsPerRound {
 			time.Sleep(time.Duration(500+random.IntN(2000)) * time.Millisecond)

@@ -1,0 +1,147 @@
+package packet
+
+import (
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+)
+
+// A rehearsal drives a Probe as its loop does, with a fake clock and an engine that answers at once.
+type rehearsal struct {
+	*Probe
+	engine *Engine
+	now    time.Time
+}
+
+func rehearse(period time.Duration) *rehearsal {
+	return &rehearsal{Probe: NewProbe(period), engine: &Engine{questions: make(chan question, 4)}, now: time.Unix(1e9, 0)}
+}
+
+// run asks the target, which tells by what it is reached. It returns the attempts, e for the engine and s for a socket.
+func (r *rehearsal) run(target func(isCarried bool) bool) (attempts string, passed bool) {
+	r.now = r.now.Add(r.period)
+	for {
+		isCarried := r.Choose(r.engine, netip.MustParseAddrPort("198.19.0.1:80"), r.now) != nil
+		attempts += map[bool]string{true: "e", false: "s"}[isCarried]
+		if passed = target(isCarried); !isCarried || passed || r.IsBelieved() {
+			break
+		}
+		r.Overrule()
+	}
+	r.End(passed)
+	for range len(r.engine.questions) {
+		(<-r.engine.questions).path.route.CompareAndSwap(nil, new(Route))
+	}
+	return attempts, passed
+}
+
+func alwaysPasses(bool) bool { return true }
+
+// untilChecked ends with a check of an engine that has proved itself.
+func (r *rehearsal) untilChecked() {
+	for r.run(alwaysPasses); !r.IsCheck() || !r.isProven; {
+		r.run(alwaysPasses)
+	}
+}
+
+func TestASocketChecksEvery10SecondsOr50Runs(t *testing.T) {
+	for period, runs := range map[time.Duration]int{
+		10 * time.Millisecond: 999, 100 * time.Millisecond: 99, 200 * time.Millisecond: 50, time.Second: 50, time.Minute: 50,
+	} {
+		r, all := rehearse(period), ""
+		for range 5 * runs {
+			attempts, _ := r.run(alwaysPasses)
+			all += attempts
+		}
+		stretches := strings.Split(all, "s")
+		if stretches[0] != "" || len(stretches) < 6 || len(stretches[1]) >= runs {
+			t.Fatalf("every %v: want a socket first, and again within %d runs: %s", period, runs, all)
+		}
+		for _, carried := range stretches[2 : len(stretches)-1] {
+			if len(carried) != runs-1 {
+				t.Errorf("every %v: %d runs between checks, want %d", period, len(carried), runs-1)
+			}
+		}
+	}
+}
+
+func TestWhoMakesEachRun(t *testing.T) {
+	// A step is what the engine and a socket would find: + both pass, - both fail, e only the engine passes, s only a socket.
+	// In what is wanted, ! marks a run that failed.
+	for name, c := range map[string]struct{ steps, want, whyNot string }{
+		"healthy":                       {"+++", "e e e", ""},
+		"an outage is reported at once": {"+--++", "e e! s! s e", ""},
+		"so is a single failure":        {"+-+++", "e e! s s s", "did not agree"},
+		"the rest outlasts a failure":   {"-+-++", "e! s s! s s", "did not agree"},
+		"only the engine fails":         {"ssss", "e! s s s", "did not agree"},
+		"no engine before a socket":     {"-eee", "e! s! s! s!", "must pass first"},
+	} {
+		r := rehearse(time.Second)
+		r.untilChecked()
+		var got []string
+		for _, step := range c.steps {
+			attempts, passed := r.run(func(isCarried bool) bool { return step == '+' || step != '-' && isCarried == (step == 'e') })
+			got = append(got, attempts+map[bool]string{false: "!"}[passed])
+		}
+		if all, why := strings.Join(got, " "), r.WhyNot(); all != c.want || !strings.Contains(why, c.whyNot) || (why == "") != (c.whyNot == "") {
+			t.Errorf("%s: %s, as %q; want %s, as %q", name, all, why, c.want, c.whyNot)
+		}
+	}
+}
+
+func TestAnEngineThatNeverPassesFailsNothingAndRests(t *testing.T) {
+	r, tries := rehearse(time.Second), 0
+	for i := range 10 * checkRuns {
+		attempts, passed := r.run(func(isCarried bool) bool { return !isCarried })
+		if tries += strings.Count(attempts, "e"); !passed {
+			t.Fatalf("run %d failed", i)
+		}
+	}
+	if tries < 10 || tries > 10+maxMisses {
+		t.Errorf("the engine was tried %d times, want once after each of 10 checks", tries)
+	}
+}
+
+func TestATargetThatFailsNowAndThenIsNotHidden(t *testing.T) {
+	const checks = 20
+	for _, every := range []int{2, 3, 5, 10, 49, 50, 51} {
+		r, requests, failed, reported := rehearse(time.Second), 0, 0, 0
+		for range checks * checkRuns {
+			_, passed := r.run(func(bool) bool {
+				if requests++; requests%every == 0 {
+					failed++
+				}
+				return requests%every != 0
+			})
+			if !passed {
+				reported++
+			}
+		}
+		// The engine's first run after a rest is not believed.
+		if hidden := failed - reported; hidden > checks+maxMisses || reported < failed*3/4 {
+			t.Errorf("one request in %d fails: %d did, and %d were reported", every, failed, reported)
+		}
+	}
+}
+
+func TestACheckThatTheNodeSpoilsIsLeftToTheEngine(t *testing.T) {
+	r := rehearse(time.Second)
+	r.untilChecked()
+	for range 3 * checkRuns {
+		onlyEngine := func(isCarried bool) bool { return isCarried }
+		if _, passed := r.run(onlyEngine); passed {
+			continue
+		}
+		if !r.Excuse() {
+			t.Fatal("the failed check was not excused")
+		}
+		if attempts, _ := r.run(onlyEngine); attempts != "e" {
+			t.Fatalf("after the excuse: %s", attempts)
+		}
+	}
+	fresh := rehearse(time.Second)
+	if fresh.run(func(bool) bool { return false }); fresh.Excuse() {
+		t.Error("an engine that no socket has agreed with takes over")
+	}
+}
