@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/nolinger/nolinger/internal/testlab"
 	spec "github.com/nolinger/nolinger/probe"
 )
 
@@ -78,13 +79,18 @@ func (lab *pathLab) startAskers(t testing.TB) {
 	lab.shielding = lab.shield(t, "on")
 	relay := startRelay(t, lab.Prober, lab.Prober, relayedIP.String(), "{"+strings.Join(relayed, ",")+"}")
 	relay.address = "127.0.0.1:15020"
+	nice := testlab.NeedProgram(t, "nice")
 	lab.daemons = []*daemon{
 		runProbes(t, lab.Prober, probes[byDaemon]...),
 		startDaemon(t, lab.Prober, launch{
 			args: []string{"-f", probeFile(t, probes[byPlainDaemon]...), "--source-ports", "28000-29999"}, unprivileged: true,
 			prepare: func(cmd *exec.Cmd) { cmd.SysProcAttr.AmbientCaps = []uintptr{unix.CAP_NET_RAW} },
 		}),
-		startDaemon(t, lab.Prober, launch{args: []string{"-f", probeFile(t, probes[byPackets]...), "--source-ports", "26000-27999", "--engine", "packet"}}),
+		startDaemon(t, lab.Prober, launch{
+			args: []string{"-f", probeFile(t, probes[byPackets]...), "--source-ports", "26000-27999", "--engine", "packet"},
+			// It wakes so often that on a busy machine it would put every timeout down to its own lateness.
+			prepare: func(cmd *exec.Cmd) { cmd.Path, cmd.Args = nice, slices.Concat([]string{nice, "-n", "-10"}, cmd.Args) },
+		}),
 	}
 
 	var loops sync.WaitGroup

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"os/exec"
 	"strings"
 	"sync"
 	"testing"
@@ -90,7 +89,6 @@ func takeFreePlaces(t testing.TB, where *testlab.Namespace) {
 }
 
 func TestPacketsNeedNoPlaceInConntrack(t *testing.T) {
-	t.Parallel()
 	lab := nginxLab(t)
 	lab.Prober.Nft(t, `table inet watch {
 		counter tracked {}
@@ -98,9 +96,9 @@ func TestPacketsNeedNoPlaceInConntrack(t *testing.T) {
 		chain out { type filter hook output priority 0; oif != lo meta l4proto tcp ct state new counter name "tracked"; }
 		chain in { type filter hook prerouting priority 0; iif != lo meta l4proto tcp ct state new,invalid counter name "tracked"; }
 	}`)
-	probes := everyScheme(target(0), target6(0))
+	probes := everyScheme(target(0), target(1), target(2), target6(0), target6(1), target6(2)) // so that a cross-check is soon due
 	for i := range probes {
-		probes[i].timeout = 2 * time.Second // which a cross-check waits out
+		probes[i].timeout = time.Second // which a cross-check waits out
 	}
 	d := runOnPackets(t, lab.Prober, probes...)
 	d.awaitCarried(t, probes...)
@@ -112,18 +110,13 @@ func TestPacketsNeedNoPlaceInConntrack(t *testing.T) {
 		t.Errorf("%d new entries and %d sockets, where at most %d cross-checks were due", entries, sockets, checks)
 	}
 
+	lab.Prober.Run(t, "conntrack", "-F") // or a check could take an earlier one's entry over
 	fillConntrack(t, lab.Prober)
 	takeFreePlaces(t, lab.Prober)
-	// The entries of earlier checks go to the flood too.
-	for len(lab.Prober.Conntrack(t, "-p", "tcp", "--dport", "80")) > 0 && time.Since(began) < testlab.Patience {
-		_ = lab.Prober.Start(t, exec.Command("conntrack", "-D", "-p", "tcp")).Wait(t)
-	}
+	t.Logf("the table is full after %v", time.Since(began))
 	stack, through := countSYNs(t, lab.Prober, "output"), countSYNs(t, lab.Prober, "postrouting")
-	time.Sleep(crossCheckEvery)
+	testlab.Eventually(t, "the table to refuse the SYNs of cross-checks", func() bool { return stack.Packets(t)-through.Packets(t) >= 6 })
 	d.awaitRuns(t, 5)
-	if tried, sent := stack.Packets(t), through.Packets(t); tried-sent < len(probes)/2 {
-		t.Errorf("the table refused only %d SYNs of cross-checks, of %d", tried-sent, tried)
-	}
 	d.expectAllPassed(t)
 	d.awaitCarried(t, probes...)
 }
