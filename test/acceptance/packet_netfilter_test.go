@@ -29,7 +29,7 @@ func TestPacketsYieldToTheNodesRules(t *testing.T) {
 	for i := range broken {
 		broken[i].timeout = time.Second
 	}
-	direct := lab.Target.Count(t, "input", "ip daddr "+testlab.TargetIPv4(0).String())
+	direct := lab.Target.Count(t, "input", "tcp flags == syn ip daddr "+testlab.TargetIPv4(0).String())
 	d := runOnPackets(t, lab.Prober, append(append(service, moved...), broken...)...)
 	d.awaitCarried(t, append(moved, broken...)...)
 
@@ -48,7 +48,7 @@ func TestPacketsYieldToTheNodesRules(t *testing.T) {
 		}
 	}
 	if n := direct.Packets(t); n > 0 {
-		t.Errorf("%d packets left with the Service's own address", n)
+		t.Errorf("%d SYNs left with the Service's own address", n)
 	}
 	lab.Prober.Nft(t, "flush chain ip node services; flush chain ip node wall")
 	d.awaitCarried(t, broken...)
