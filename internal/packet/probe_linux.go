@@ -64,7 +64,12 @@ func (p *Probe) Choose(engine *Engine, destination netip.AddrPort, now time.Time
 	p.route, p.wasAgreed, p.declined = route, p.isAgreed, ""
 	p.runs++
 	if p.isCheck = p.runs >= checkRuns && now.Sub(p.since) >= checkEvery-p.period; p.isCheck {
-		p.runs, p.since, p.isResting, p.mustAsk = 0, now, false, true
+		var share float64
+		if p.isResting { // the run after a rest is not believed, so it must not keep step with a target's failures
+			share = rand.Float64() / 4
+		}
+		p.runs, p.since = int(share*checkRuns), now.Add(-time.Duration(share*float64(checkEvery)))
+		p.isResting, p.mustAsk = false, true
 	}
 	if p.isCarried = !p.isCheck && p.isAgreed && !p.isResting && route != nil && route.unsuited == ""; p.isCarried {
 		p.isRefuted = false

@@ -98,13 +98,13 @@ func TestAnEngineThatNeverPassesFailsNothingAndRests(t *testing.T) {
 			t.Fatalf("run %d failed", i)
 		}
 	}
-	if tries < 10 || tries > 10+maxMisses {
-		t.Errorf("the engine was tried %d times, want once after each of 10 checks", tries)
+	if tries < 10 || tries > 14+maxMisses {
+		t.Errorf("the engine was tried %d times, want once after each of 10 to 14 checks", tries)
 	}
 }
 
 func TestATargetThatFailsNowAndThenIsNotHidden(t *testing.T) {
-	const checks = 20
+	const checks = 100
 	for _, every := range []int{2, 3, 5, 10, 49, 50, 51} {
 		r, requests, failed, reported := rehearse(time.Second), 0, 0, 0
 		for range checks * checkRuns {
@@ -118,8 +118,8 @@ func TestATargetThatFailsNowAndThenIsNotHidden(t *testing.T) {
 				reported++
 			}
 		}
-		// The engine's first run after a rest is not believed.
-		if hidden := failed - reported; hidden > checks+maxMisses || reported < failed*3/4 {
+		// Between two checks, only the failures that send the engine to rest get a second try.
+		if hidden := failed - reported; hidden > (checks*4/3+2)*maxMisses || reported < failed*3/4 {
 			t.Errorf("one request in %d fails: %d did, and %d were reported", every, failed, reported)
 		}
 	}
