@@ -20,6 +20,8 @@ const (
 	settle = 20 * time.Millisecond
 	// restFactor keeps a node that changes all the time to a twentieth of a core.
 	restFactor = 20
+	// longestRest is for a review that was slow only because it waited, as for the kernel to detach the program.
+	longestRest = time.Second
 )
 
 // A path is one probe's destination, as the loop and the engine share it.
@@ -141,7 +143,7 @@ func (e *Engine) run() {
 			}
 		case began := <-review:
 			e.review(func(*Route) bool { return true })
-			review, restUntil = nil, time.Now().Add(restFactor*time.Since(began))
+			review, restUntil = nil, time.Now().Add(min(restFactor*time.Since(began), longestRest))
 		case now := <-tidy.C:
 			e.forgetUnused(now)
 			e.review(func(r *Route) bool { return r.unsuited != "" })

@@ -115,11 +115,10 @@ func TestPacketsFollowTheNodesTables(t *testing.T) {
 
 	t.Log("the route changes, while the old way still answers")
 	route(second)
-	d.awaitRuns(t, 10)
 	stale := countSYNs(t, first.Namespace, "input")
 	d.awaitBypass(t, node, second.Namespace)
-	if n := stale.Packets(t); n > 0 {
-		t.Errorf("%d SYNs took the old route", n)
+	if n := stale.Packets(t); n > 40*len(probes) {
+		t.Errorf("%d SYNs took the old route, as if only cross-checks had found the new one", n)
 	}
 
 	t.Log("the neighbour announces another MAC")
@@ -140,10 +139,11 @@ func TestPacketsFollowTheNodesTables(t *testing.T) {
 
 	t.Log("a blackhole")
 	ipBatch(t, node, "route add blackhole %v\nroute add blackhole %v", testlab.TargetIPv4(0), testlab.TargetIPv6(0))
-	d.awaitRuns(t, 10) // far fewer than lie between two cross-checks
-	for _, p := range d.probes(t) {
-		if p.Last.Reason != "no_route" || p.Engine != "socket" || p.Counts.Failure > 0 {
-			t.Errorf("want no route, and no failure so far: %+v", p)
+	for _, before := range d.probes(t) {
+		p := d.await(t, before.Name, "find no route", func(p probeStatus) bool { return p.Last.Reason == "no_route" })
+		// Two cross-checks are 200 runs apart.
+		if p.Counts.Success-before.Counts.Success > 80 || p.Engine != "socket" || p.Counts.Failure > 0 {
+			t.Errorf("want it noticed before a cross-check, and no failure so far: %+v, after %+v", p, before.Counts)
 		}
 	}
 	ipBatch(t, node, "route delete %v\nroute delete %v", testlab.TargetIPv4(0), testlab.TargetIPv6(0))
