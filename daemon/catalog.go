@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/nolinger/nolinger/internal/attempt"
 	"github.com/nolinger/nolinger/probe"
@@ -120,9 +121,15 @@ type Status struct {
 	Spec *probe.Spec
 	// State is Success, Failure or Unknown, after thresholds.
 	State probe.Outcome
+	// Since is when it entered State, or else when it was added or changed.
+	Since time.Time
+	// Stopped tells that its container has run and is not running, so neither is the probe.
+	Stopped bool
 	// Last has no Outcome until the probe has run.
-	Last   probe.Result
-	Counts Counts
+	Last probe.Result
+	// LastFailure is the latest result that did not pass, less its Evidence. It has no Outcome until there is one.
+	LastFailure probe.Result
+	Counts      Counts
 }
 
 // Counts are a probe's runs since it was added or changed.

@@ -41,6 +41,9 @@ type entry struct {
 	tracker    probe.Tracker
 	last       probe.Result
 	counts     Counts
+	since      time.Time // of the tracker's state
+	// lastFailure is nil until a run does not pass, so a healthy probe pays only for the pointer.
+	lastFailure *probe.Result
 	// stalledBefore is the shard's total of lost time when the current run began.
 	stalledBefore time.Duration
 	// incidents has the latest of each reason that a run belonged to, that of the last run last.
@@ -67,11 +70,24 @@ func newEntry(spec *probe.Spec) *entry {
 func (e *entry) status() Status {
 	e.shard.mu.Lock()
 	defer e.shard.mu.Unlock()
-	status := Status{Spec: e.spec, State: e.tracker.State(), Last: e.last, Counts: e.counts}
+	status := Status{Spec: e.spec, State: e.tracker.State(), Since: e.since, Last: e.last, Counts: e.counts}
+	status.Stopped = e.container != nil && e.container.ID != "" && !e.container.Running
+	if e.lastFailure != nil {
+		status.LastFailure = *e.lastFailure
+	}
 	if e.last.Blame == probe.BlameNode {
 		status.Last.Evidence = e.incidents[len(e.incidents)-1].evidence.Load() // it is gathered after the first result
 	}
 	return status
+}
+
+// keepFailure allocates only for the first.
+func (e *entry) keepFailure(result *probe.Result) {
+	if e.lastFailure == nil {
+		e.lastFailure = new(probe.Result)
+	}
+	*e.lastFailure = *result
+	e.lastFailure.Evidence = nil // the incident keeps it
 }
 
 func (c *Counts) add(outcome probe.Outcome) {

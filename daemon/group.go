@@ -89,6 +89,7 @@ func (s *shard) follow(e *entry, status *probe.ContainerStatus) {
 	e.container = new(*status)
 	e.tracker.Follow(*status)
 	if state := e.tracker.State(); state != previous {
+		e.since = s.clock()
 		s.publish(Event{Spec: e.spec, Previous: previous, State: state})
 	}
 	s.askReadiness(e, s.clock())

@@ -63,10 +63,11 @@ func (s *shard) add(entries []*entry) {
 	s.mu.Lock()
 	defer s.wake()
 	defer s.mu.Unlock()
+	now := s.clock()
 	for _, e := range entries {
+		e.since = now
 		s.join(e)
 	}
-	now := s.clock()
 	for _, c := range order {
 		start := now.Add(c.delay)
 		if first := cohorts[c][0]; first.once != nil {
@@ -228,6 +229,12 @@ func (s *shard) record(e *entry, result probe.Result) (_ Run, _ Event, recorded 
 	previous := e.tracker.State()
 	if !e.superseded {
 		e.tracker.Record(result, s.maxUnknown)
+	}
+	if e.tracker.State() != previous {
+		e.since = now
+	}
+	if !result.Outcome.Passed() {
+		e.keepFailure(&result)
 	}
 	e.last, e.superseded = result, false
 	e.counts.add(result.Outcome)

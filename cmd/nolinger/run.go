@@ -21,6 +21,7 @@ import (
 	"github.com/nolinger/nolinger/internal/node"
 	"github.com/nolinger/nolinger/internal/report/api"
 	"github.com/nolinger/nolinger/internal/report/metrics"
+	"github.com/nolinger/nolinger/internal/report/summary"
 	"github.com/nolinger/nolinger/internal/shield"
 	"github.com/nolinger/nolinger/internal/source/files"
 )
@@ -118,7 +119,11 @@ func (f *runFlags) run(command *cobra.Command) error {
 	snapshot := func() node.Snapshot { return node.Warn(named(), shielded.Facts()...) }
 	series.Node, series.Shield = snapshot, shielded.Status
 	ready := func() bool { return synced() && (len(f.files.paths) == 0 || loader.loaded.Load()) }
-	handler := api.NewHandler(api.Options{Daemon: d, Metrics: series.Handler(d), Node: snapshot, Shield: series.Shield, Ready: ready})
+	routes := api.Options{Daemon: d, Metrics: series.Handler(d), Node: snapshot, Shield: series.Shield, Ready: ready}
+	if len(f.files.paths) > 0 {
+		routes.Problems = loader.lastProblems
+	}
+	handler := api.NewHandler(routes)
 	parts.Go(func() error { return d.Run(ctx) })
 	parts.Go(func() error { return shielded.Run(ctx) })
 	parts.Go(func() error { return httpserver.Serve(ctx, listener, handler, f.webConfig, logger) })
@@ -159,15 +164,37 @@ func hangups(ctx context.Context) <-chan struct{} {
 
 // fileLoader keeps the daemon's probes in step with its files.
 type fileLoader struct {
-	daemon *daemon.Daemon
-	shield *shield.Shield
-	series *metrics.Metrics
-	logger *slog.Logger
-	loaded atomic.Bool
+	daemon   *daemon.Daemon
+	shield   *shield.Shield
+	series   *metrics.Metrics
+	logger   *slog.Logger
+	loaded   atomic.Bool
+	problems atomic.Pointer[[]summary.Problem]
+}
+
+func (l *fileLoader) lastProblems() []summary.Problem {
+	if problems := l.problems.Load(); problems != nil {
+		return *problems
+	}
+	return nil
+}
+
+// refusals makes a problem of each probe that the daemon left out.
+func refusals(err error) (problems []summary.Problem) {
+	each := []error{err}
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		each = joined.Unwrap()
+	}
+	for _, refusal := range each {
+		problems = append(problems, summary.Problem{Message: "not applied: " + refusal.Error()})
+	}
+	return problems
 }
 
 func (l *fileLoader) apply(set files.Set) {
+	var problems []summary.Problem
 	for _, problem := range set.Problems {
+		problems = append(problems, summary.Problem{File: problem.File, Line: problem.Line, Message: problem.Message, Warning: problem.Warning})
 		level := slog.LevelError
 		if problem.Warning {
 			level = slog.LevelWarn
@@ -179,7 +206,9 @@ func (l *fileLoader) apply(set files.Set) {
 	if err := l.daemon.Apply("files", set.Probes); err != nil {
 		errs++
 		l.logger.Error("some probes were left out", "error", err)
+		problems = append(problems, refusals(err)...)
 	}
+	l.problems.Store(&problems)
 	if l.shield.Running() {
 		l.shield.Apply("files", shield.DestinationsOf(set.Probes, "", ""))
 	}

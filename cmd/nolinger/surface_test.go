@@ -24,7 +24,7 @@ func TestSurfaceIsAsRecorded(t *testing.T) {
 		commandSurface(),
 		goSurface(t, "bench", "bpf", "conntrack", "daemon", "probe", "socket"),
 		matches(t, "route", `"GET (/[^"]*)"`, sources("internal/report/api", "internal/report/page")...),
-		matches(t, "json api", jsonField, sources("internal/report/api")...),
+		matches(t, "json api", jsonField, sources("internal/report/api", "internal/report/summary")...),
 		matches(t, "json shield", jsonField, sources("internal/shield")...),
 		matches(t, "json shield word", `(?:Mode|Outcome) += "(\w+)"`, sources("internal/shield")...),
 		matches(t, "json commands", jsonField, append(sources("cmd/nolinger", "internal/report/doctor", "internal/source", "internal/source/files"), "../../internal/node/estimate.go")...),

@@ -2,6 +2,7 @@ package node
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/nolinger/nolinger/internal/report/finding"
@@ -53,14 +54,28 @@ func (s *Snapshot) add(severity Verdict, fact finding.Fact) {
 // show makes Findings from the facts, and is the only writer of it.
 func (s *Snapshot) show() {
 	s.Findings = make([]Finding, len(s.facts))
-	for i, fact := range s.facts {
+	for i, fact := range slices.SortedStableFunc(slices.Values(s.facts), moreUrgent) {
 		fact.Culprit.Pod = cmp.Or(s.PodNames[fact.Culprit.Pod], fact.Culprit.Pod)
 		for j, process := range fact.Affected {
 			fact.Affected[j].Pod = cmp.Or(s.PodNames[process.Pod], process.Pod)
 		}
 		s.Findings[i] = Word(fact.severity, fact.Fact)
 	}
-	slices.SortStableFunc(s.Findings, func(a, b Finding) int { return cmp.Compare(b.Severity.gravity(), a.Severity.gravity()) })
+}
+
+// moreUrgent puts the gravest first, and of those what runs out soonest.
+func moreUrgent(a, b gradedFact) int {
+	return cmp.Or(cmp.Compare(b.severity.gravity(), a.severity.gravity()), cmp.Compare(a.secondsLeft(), b.secondsLeft()))
+}
+
+func (f gradedFact) secondsLeft() float64 {
+	switch {
+	case f.severity == Critical: // it has run out, or all but
+		return 0
+	case f.SecondsLeft == nil:
+		return math.Inf(1)
+	}
+	return *f.SecondsLeft
 }
 
 // Word makes a finding of a fact.

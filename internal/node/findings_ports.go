@@ -87,12 +87,16 @@ func (p Ports) shortages() (list []shortage) {
 }
 
 func (s *Snapshot) findShortages(in portInputs) {
-	most := len(s.facts) + reportedDestinations
+	var found []gradedFact
 	for _, short := range s.Ports.shortages() {
-		if severity := short.severity(); severity != OK && len(s.facts) < most {
+		if severity := short.severity(); severity != OK {
 			short.Reusing = in.reusing
-			s.add(severity, short.Fact)
+			found = append(found, gradedFact{severity, short.Fact})
 		}
+	}
+	slices.SortStableFunc(found, moreUrgent)
+	for _, fact := range found[:min(len(found), reportedDestinations)] {
+		s.add(fact.severity, fact.Fact)
 	}
 }
 

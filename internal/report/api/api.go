@@ -12,6 +12,7 @@ import (
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/daemon"
 	"github.com/nolinger/nolinger/internal/report/page"
+	"github.com/nolinger/nolinger/internal/report/summary"
 	"github.com/nolinger/nolinger/internal/shield"
 )
 
@@ -28,6 +29,10 @@ type Options struct {
 	Shield func() shield.Status
 	// Ready tells whether the first configuration is loaded.
 	Ready func() bool
+	// Problems gives what is wrong in the probe files. It is nil for a daemon that has none.
+	Problems func() []summary.Problem
+	// Troubles, if set, gives whatever else is wrong.
+	Troubles func() []summary.Trouble
 }
 
 type routes struct {
@@ -45,6 +50,7 @@ func NewHandler(options Options) http.Handler {
 	mux.Handle("GET /api/v1/probes", atMost(maxLists, "lists of probes", r.probes))
 	mux.Handle("GET /api/v1/events", atMost(maxStreams, "event streams", r.events))
 	mux.Handle("/", atMost(maxOthers, "requests", others.ServeHTTP))
+	others.HandleFunc("GET /api/v1/status", r.status)
 	others.HandleFunc("GET /api/v1/node", r.node)
 	others.HandleFunc("GET /api/v1/shield", r.shield)
 	others.HandleFunc("GET /api/v1/incidents", r.incidents)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nolinger/nolinger/daemon"
 	"github.com/nolinger/nolinger/internal/httpserver"
+	"github.com/nolinger/nolinger/internal/report/summary"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -22,9 +23,11 @@ type probeDocument struct {
 	Target      string            `json:"target"`
 	Period      float64           `json:"period_seconds"`
 	State       probe.Outcome     `json:"state"`
+	Since       time.Time         `json:"since"`
 	Engine      probe.Engine      `json:"engine"`
 	EngineNote  string            `json:"engine_note,omitempty"`
 	Last        *probe.Result     `json:"last"`
+	LastFailure *probe.Result     `json:"last_failure"`
 	Counts      daemon.Counts     `json:"counts"`
 	Labels      map[string]string `json:"labels,omitempty"`
 	Application string            `json:"application,omitempty"`
@@ -38,6 +41,7 @@ func describeProbe(status daemon.Status, names *namer) probeDocument {
 		Name: spec.Name, Kind: spec.Kind, Protocol: spec.Protocol, Target: spec.Target(), Period: spec.Period.Seconds(),
 		State: status.State, Last: lastResult(status.Last, names), Counts: status.Counts, Labels: spec.Labels, Inactive: spec.Inactive,
 		Application: spec.Application, Caveat: spec.Caveat, Engine: cmp.Or(status.Last.Engine, probe.Sockets), EngineNote: status.Last.EngineNote,
+		Since: status.Since.UTC(), LastFailure: lastResult(status.LastFailure, names),
 	}
 }
 
@@ -51,7 +55,12 @@ func lastResult(result probe.Result, names *namer) *probe.Result {
 }
 
 // probes streams the list, so that a request's memory does not grow with it.
-func (r *routes) probes(w http.ResponseWriter, _ *http.Request) {
+func (r *routes) probes(w http.ResponseWriter, request *http.Request) {
+	filter, err := summary.ParseFilter(request.URL.Query())
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
 	w.Header().Set("Content-Type", "application/json")
 	chunk, separator := bytes.NewBufferString(`{"probes":[`), ""
 	encoder, names := json.NewEncoder(chunk), r.newNamer()
@@ -69,6 +78,9 @@ func (r *routes) probes(w http.ResponseWriter, _ *http.Request) {
 	r.turn.Lock()
 	defer r.turn.Unlock()
 	for status := range r.Daemon.Probes() {
+		if !filter.Matches(&status) {
+			continue
+		}
 		chunk.WriteString(separator)
 		separator = ","
 		if encoder.Encode(describeProbe(status, names)) != nil || chunk.Len() >= chunkBytes && send() != nil {

@@ -1,0 +1,73 @@
+package summary
+
+import (
+	"fmt"
+
+	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/report/format"
+)
+
+const maxProblems = 20
+
+// A Problem is something wrong in a probe file.
+type Problem struct {
+	// File is empty for a probe that was read, but that the daemon refused.
+	File string `json:"file"`
+	// Line is 0 for a problem with the file as a whole.
+	Line    int    `json:"line"`
+	Message string `json:"message"`
+	Warning bool   `json:"warning,omitempty"`
+	// Text is "file:line: message". [Make] sets it.
+	Text string `json:"text"`
+}
+
+// Files is how the probe files last loaded.
+type Files struct {
+	Answer
+	Errors   int `json:"errors"`
+	Warnings int `json:"warnings"`
+	// Problems has the first 20, errors before warnings.
+	Problems []Problem `json:"problems"`
+}
+
+func filesOf(problems []Problem) Files {
+	files := Files{Problems: []Problem{}}
+	files.Errors = files.list(problems, false)
+	files.Warnings = files.list(problems, true)
+	switch {
+	case files.Errors > 0:
+		files.Answer = Answer{conntrack.Critical, counted(files.Errors, "error") + " in the probe files", "A file with an error keeps the probes that it last gave, if any."}
+	case files.Warnings > 0:
+		files.Answer = Answer{conntrack.Warning, counted(files.Warnings, "warning") + " in the probe files", ""}
+	default:
+		files.Answer = Answer{conntrack.OK, "No problems", ""}
+	}
+	return files
+}
+
+// list adds the errors or the warnings while there is room, and counts them all.
+func (f *Files) list(problems []Problem, warnings bool) (count int) {
+	for _, p := range problems {
+		if p.Warning != warnings {
+			continue
+		}
+		if count++; len(f.Problems) < maxProblems {
+			p.Text = p.text()
+			f.Problems = append(f.Problems, p)
+		}
+	}
+	return count
+}
+
+func (p Problem) text() string {
+	switch {
+	case p.File == "":
+		return p.Message
+	case p.Line == 0:
+		return p.File + ": " + p.Message
+	}
+	return fmt.Sprintf("%s:%d: %s", p.File, p.Line, p.Message)
+}
+
+func count(n int) string                { return format.Count(uint64(n)) }
+func counted(n int, noun string) string { return format.Counted(uint64(n), noun) }

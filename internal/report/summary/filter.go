@@ -1,0 +1,97 @@
+package summary
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nolinger/nolinger/daemon"
+)
+
+const (
+	defaultRows = 50
+	// MaxRows bounds a page.
+	MaxRows = 1000
+	// maxWords bounds the work that one search can ask for.
+	maxWords = 16
+)
+
+var stateNames = []string{"success", "failure", "unknown"}
+
+// A Filter chooses probes by state and text. The zero value takes all.
+type Filter struct {
+	state, standing string
+	words           []string // in lower case; all must be found
+}
+
+// A Query is a filter and a page of what it finds.
+type Query struct {
+	Filter
+	page, rows int
+}
+
+// ParseFilter reads q, and state, which must be a state.
+func ParseFilter(values url.Values) (Filter, error) { return parseFilter(values, stateNames) }
+
+func parseFilter(values url.Values, states []string) (Filter, error) {
+	f := Filter{state: values.Get("state"), words: slices.Compact(slices.Sorted(strings.FieldsSeq(strings.ToLower(values.Get("q")))))}
+	if f.state != "" && !slices.Contains(states, f.state) {
+		return Filter{}, fmt.Errorf("state %.40q is not one of %s", f.state, strings.Join(states, ", "))
+	}
+	if len(f.words) > maxWords {
+		return Filter{}, fmt.Errorf("a search has %d words at most", maxWords)
+	}
+	return f, nil
+}
+
+// ParseQuery reads q, state, which may also be a standing, limit, and page, which counts from 0.
+func ParseQuery(values url.Values) (Query, error) {
+	standings := slices.DeleteFunc(slices.Clone(standingNames[:]), func(name string) bool { return slices.Contains(stateNames, name) })
+	filter, err := parseFilter(values, slices.Concat(stateNames, standings))
+	if err != nil {
+		return Query{}, err
+	}
+	filter.standing = filter.state
+	rows, err := strconv.Atoi(cmp.Or(values.Get("limit"), strconv.Itoa(defaultRows)))
+	if err != nil || rows < 1 || rows > MaxRows {
+		return Query{}, fmt.Errorf("limit must be from 1 to %d", MaxRows)
+	}
+	page, _ := strconv.Atoi(values.Get("page")) // anything else is the first
+	return Query{filter, page, rows}, nil
+}
+
+// Matches tells whether the filter takes a probe.
+func (f *Filter) Matches(status *daemon.Status) bool {
+	s := standingOf(status)
+	if f.state != "" && f.state != string(status.State) && f.standing != standingNames[s] {
+		return false
+	}
+	if len(f.words) == 0 {
+		return true
+	}
+	spec := status.Spec
+	reason, blame, message := explain(status, s)
+	fields := [...]string{spec.Name, string(spec.Kind), standingNames[s], string(status.State), string(reason), string(blame), message, spec.Target()}
+	for _, word := range f.words {
+		if !slices.ContainsFunc(fields[:], func(field string) bool { return has(field, word) }) && !hasLabel(spec.Labels, word) {
+			return false
+		}
+	}
+	return true
+}
+
+func has(text, word string) bool { return strings.Contains(strings.ToLower(text), word) }
+
+// hasLabel takes key=value whole, so that team=db does not find team=db2.
+func hasLabel(labels map[string]string, word string) bool {
+	wantedKey, wantedValue, pair := strings.Cut(word, "=")
+	for key, value := range labels {
+		if pair && strings.EqualFold(key, wantedKey) && (wantedValue == "" || strings.EqualFold(value, wantedValue)) || has(key, word) || has(value, word) {
+			return true
+		}
+	}
+	return false
+}

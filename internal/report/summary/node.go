@@ -1,0 +1,94 @@
+package summary
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/daemon"
+	"github.com/nolinger/nolinger/probe"
+)
+
+const (
+	maxDestinations = 5
+	// incidentOpenFor is the quiet time that ends a [daemon.Incident].
+	incidentOpenFor = time.Minute
+)
+
+// Node is the node's headroom. Both lists lead with what runs out soonest.
+type Node struct {
+	Answer
+	Findings     []conntrack.Finding     `json:"findings"`
+	Destinations []conntrack.Destination `json:"destinations"`
+}
+
+func nodeOf(s *conntrack.Snapshot) Node {
+	n := Node{Findings: append([]conntrack.Finding{}, s.Findings...), Destinations: append([]conntrack.Destination{}, s.Ports.Destinations...)}
+	slices.SortStableFunc(n.Destinations, func(a, b conntrack.Destination) int { return cmp.Compare(secondsLeft(a), secondsLeft(b)) })
+	n.Destinations = n.Destinations[:min(len(n.Destinations), maxDestinations)]
+	var gravest string
+	if len(s.Findings) > 0 && s.Findings[0].Severity != conntrack.Info {
+		gravest = s.Findings[0].Message
+	}
+	switch {
+	case s.Verdict == conntrack.Critical:
+		n.Answer = Answer{s.Verdict, "The node is critical", gravest}
+	case s.Verdict == conntrack.Warning:
+		n.Answer = Answer{s.Verdict, "The node has a warning", gravest}
+	case s.Verdict == conntrack.OK && gravest != "": // about a pod's own ports, or about nolinger
+		n.Answer = Answer{conntrack.Warning, "The node has room, but there is a warning", gravest}
+	case s.Verdict == conntrack.OK:
+		n.Answer = Answer{s.Verdict, "The node has room", "No limit that nolinger can see is near."}
+	case s.Source == conntrack.Off:
+		n.Answer = Answer{conntrack.Unknown, "The node is not watched", "Accounting is off."}
+	default:
+		n.Answer = Answer{conntrack.Unknown, "The node cannot be judged", "Its sockets cannot be listed."}
+	}
+	return n
+}
+
+// secondsLeft lets one that is all but full lead, even if it is steady.
+func secondsLeft(d conntrack.Destination) float64 {
+	switch {
+	case d.RecentFailures > 0 || 10*(d.Used-d.Reusable) >= 9*d.Capacity:
+		return 0
+	case d.SecondsToExhaustion == nil:
+		return math.Inf(1)
+	}
+	return *d.SecondsToExhaustion
+}
+
+// Incident is the short form of a [daemon.Incident].
+type Incident struct {
+	ID       uint64       `json:"id"`
+	Reason   probe.Reason `json:"reason"`
+	Message  string       `json:"message"`
+	Started  time.Time    `json:"started"`
+	LastSeen time.Time    `json:"last_seen"`
+	Probes   int          `json:"probes"`
+	Holder   string       `json:"holder,omitempty"`
+}
+
+func openIncidents(recent []daemon.Incident, now time.Time) []Incident {
+	open := []Incident{}
+	for _, i := range recent {
+		if now.Sub(i.LastSeen) >= incidentOpenFor {
+			continue
+		}
+		short := Incident{ID: i.ID, Reason: i.Reason, Message: i.Message, Started: i.Started.UTC(), LastSeen: i.LastSeen.UTC(), Probes: i.Probes}
+		if i.Evidence != nil {
+			short.Holder = i.Evidence.Holder
+		}
+		open = append(open, short)
+	}
+	return open
+}
+
+func incidentsAnswer(open []Incident) Answer {
+	if len(open) == 0 {
+		return Answer{Verdict: conntrack.OK}
+	}
+	return Answer{Verdict: conntrack.Warning, Headline: counted(len(open), "open incident")}
+}
