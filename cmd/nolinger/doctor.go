@@ -49,7 +49,7 @@ Exit status: 0 ok or warning, 1 critical or an invalid file, 3 unknown.`,
 	f.from.add(command)
 	addAccountingFlag(command, &f.accounting)
 	command.Flags().DurationVar(&f.watch, "watch", 2*time.Second, "how long to watch who connects")
-	command.Flags().StringVar(&f.daemon, "daemon", defaultListen, "IP address and port of this node's daemon, which is asked about pods and the shield")
+	command.Flags().StringVar(&f.daemon, "daemon", defaultDaemon(), "IP address and port of this node's daemon, which is asked about pods and the shield")
 	command.Flags().BoolVar(&f.asJSON, "json", false, "print the document of /api/v1/node, with that of /api/v1/shield in it")
 	return command
 }

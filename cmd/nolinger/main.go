@@ -58,6 +58,7 @@ Exit status: 0 good, 1 a failed probe or an invalid file, 2 wrong usage, 3 unkno
 	}
 	root.AddCommand(
 		newRunCommand(),
+		newStatusCommand(),
 		newCheckCommand(),
 		newValidateCommand(),
 		newRelayCommand(),

@@ -30,6 +30,13 @@ func TestRoutesCanNeedTLSAndAPassword(t *testing.T) {
 			return err == nil && response.Body.Close() == nil && response.StatusCode == want
 		})
 	}
+	status := []string{"status", "--daemon", address}
+	expectText(t, expectExit(t, where, 3, launch{args: status}).Stderr(), "see --tls and --user")
+	status = append(status, "--tls", "--user", "sre")
+	expectText(t, expectExit(t, where, 3, launch{args: status, stdin: "guess\n"}).Stderr(), "refused the user or the password")
+	asking := launch{args: status, stdin: "open sesame\n"}.start(t, where)
+	asking.Wait(t)
+	expectText(t, asking.Stdout(), "The shield is off")
 	daemon.Kill()
 	must(t, os.Remove(keyFile))
 	expectText(t, expectExit(t, where, 1, launch{args: args}).Stderr(), "no such file")

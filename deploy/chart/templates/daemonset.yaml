@@ -81,6 +81,10 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
+            {{- if ne (int .Values.api.port) 10293 }}
+            - name: NOLINGER_DAEMON
+              value: 127.0.0.1:{{ .Values.api.port }}
+            {{- end }}
           ports:
             - name: api
               containerPort: {{ .Values.api.port }}

@@ -2,17 +2,20 @@ package doctor
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"slices"
 	"time"
 
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/internal/node"
+	"github.com/nolinger/nolinger/internal/report/summary"
 	"github.com/nolinger/nolinger/internal/shield"
 	"github.com/nolinger/nolinger/socket"
 )
@@ -22,10 +25,36 @@ const (
 	maxAnswerBytes = 16 << 20
 )
 
+// A Daemon is how to ask one on this node.
+type Daemon struct {
+	Address        netip.AddrPort
+	TLS            bool
+	User, Password string
+	Timeout        time.Duration
+}
+
+// Status reads the daemon's summary.
+func (d Daemon) Status(ctx context.Context, query url.Values) (*summary.Document, error) {
+	var document summary.Document
+	err := ask(ctx, d, "/api/v1/status?"+query.Encode(), &document)
+	verdicts := []conntrack.Verdict{conntrack.OK, conntrack.Warning, conntrack.Critical, conntrack.Unknown}
+	switch {
+	case errors.Is(err, errNotJSON), err == nil && !slices.Contains(verdicts, document.Verdict):
+		return nil, fmt.Errorf("%s did not answer with a daemon's status", d.Address)
+	case errors.Is(err, errGuarded) && d.User != "" && d.TLS:
+		return nil, fmt.Errorf("%s refused the user or the password", d.Address)
+	case errors.Is(err, errGuarded):
+		return nil, fmt.Errorf("%w; see --tls and --user", err)
+	case err != nil:
+		return nil, err
+	}
+	return &document, nil
+}
+
 // AskShield reads the shield's status from a daemon on this node.
 func AskShield(ctx context.Context, address netip.AddrPort) (*shield.Status, error) {
 	var status shield.Status
-	err := ask(ctx, address, "/api/v1/shield", &status)
+	err := ask(ctx, Daemon{Address: address, Timeout: askTimeout}, "/api/v1/shield", &status)
 	if errors.Is(err, errNotJSON) || err == nil && !slices.Contains([]shield.Mode{shield.Off, shield.Observe, shield.On}, status.Mode) {
 		return nil, fmt.Errorf("%s did not answer with a shield's status", address)
 	} else if err != nil {
@@ -37,7 +66,7 @@ func AskShield(ctx context.Context, address netip.AddrPort) (*shield.Status, err
 // AskNode adds what only a daemon knows: pods' names, and trouble from just before the watch.
 func (r *Report) AskNode(ctx context.Context, address netip.AddrPort) error {
 	var theirs conntrack.Snapshot
-	if err := ask(ctx, address, "/api/v1/node", &theirs); err != nil {
+	if err := ask(ctx, Daemon{Address: address, Timeout: askTimeout}, "/api/v1/node", &theirs); err != nil {
 		return err
 	}
 	r.learn(&theirs)
@@ -75,18 +104,28 @@ func (r *Report) learn(theirs *conntrack.Snapshot) {
 	r.Verdict, r.Findings = conntrack.Critical, append(grave, r.Findings...)
 }
 
-var errNotJSON = errors.New("the answer is not the expected JSON")
+var (
+	errNotJSON = errors.New("the answer is not the expected JSON")
+	errGuarded = errors.New("as a daemon does that wants TLS or a password")
+)
 
-// ask sends nothing unless something on this node listens at address.
-func ask[T any](ctx context.Context, address netip.AddrPort, path string, answer *T) error {
+// ask sends nothing unless something on this node listens at the address.
+func ask[T any](ctx context.Context, d Daemon, path string, answer *T) error {
+	address, scheme := d.Address, "http://"
+	if d.TLS {
+		scheme = "https://"
+	}
 	if err := checkListener(address); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	ctx, cancel := context.WithTimeout(ctx, d.Timeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address.String()+path, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, scheme+address.String()+path, nil)
 	if err != nil {
 		return err
+	}
+	if d.User != "" {
+		request.SetBasicAuth(d.User, d.Password)
 	}
 	// The answer matters most when no ephemeral port is left.
 	dialer, err := socket.NewDialer(socket.Options{})
@@ -95,9 +134,11 @@ func ask[T any](ctx context.Context, address netip.AddrPort, path string, answer
 	}
 	defer dialer.Close()
 	// A bare transport takes no proxy and follows no redirect, so nothing leaves the node.
-	response, err := (&http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}).RoundTrip(request)
+	// A daemon's certificate is for its scrapers, and seldom names the address that it has on its own node.
+	transport := &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
+	response, err := transport.RoundTrip(request)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("%s did not answer in %v", address, askTimeout)
+		return fmt.Errorf("%s did not answer in %v", address, d.Timeout)
 	} else if err != nil {
 		return fmt.Errorf("%s did not answer: %w", address, err)
 	}
@@ -105,7 +146,7 @@ func ask[T any](ctx context.Context, address netip.AddrPort, path string, answer
 	switch response.StatusCode {
 	case http.StatusOK:
 	case http.StatusBadRequest, http.StatusUnauthorized:
-		return fmt.Errorf("%s answered HTTP %d, as a daemon does that wants TLS or a password", address, response.StatusCode)
+		return fmt.Errorf("%s answered HTTP %d, %w", address, response.StatusCode, errGuarded)
 	default:
 		return fmt.Errorf("%s answered HTTP %d", address, response.StatusCode)
 	}

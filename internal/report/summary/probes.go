@@ -18,6 +18,8 @@ const maxReasons = 4
 type Probes struct {
 	Answer
 	Table
+	// Unwell counts the probes whose verdict is neither ok nor info.
+	Unwell int `json:"unwell"`
 }
 
 // A tally counts all probes, whatever the filter.
@@ -49,7 +51,10 @@ func (t *tally) add(status *daemon.Status, s standing) {
 
 func probesOf(in *Inputs, query Query, filesFailed bool) Probes {
 	table, all := list(in.Probes, query)
-	p := Probes{Table: table}
+	p := Probes{Table: table, Unwell: all.notReady}
+	for _, n := range all.standings[:waiting] {
+		p.Unwell += n
+	}
 	switch {
 	case table.Total > all.standings[inactive]:
 		p.Verdict, p.Headline = all.judge(table.Total)

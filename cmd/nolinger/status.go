@@ -1,0 +1,96 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+	"net/netip"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nolinger/nolinger/internal/report/doctor"
+	"github.com/nolinger/nolinger/internal/report/summary"
+)
+
+const (
+	// screenRows is how many probes fit one screen, below the rest.
+	screenRows = 6
+	// statusTimeout leaves the daemon time to find that a probe loop is stuck.
+	statusTimeout = 5 * time.Second
+)
+
+type statusFlags struct {
+	address, state string
+	daemon         doctor.Daemon
+	limit          int
+	asJSON         bool
+}
+
+// defaultDaemon is where a daemon is looked for. The chart sets the variable if it moves the port.
+func defaultDaemon() string { return cmp.Or(os.Getenv("NOLINGER_DAEMON"), defaultListen) }
+
+func newStatusCommand() *cobra.Command {
+	var f statusFlags
+	command := &cobra.Command{
+		Use:   "status [TEXT...]",
+		Short: "Ask the daemon what is failing, since when and why",
+		Long: `Ask this node's daemon what is failing, since when and why: the node, the shield,
+open incidents, problems in the probe files, and the probes that are not well, worst first.
+
+With --state or TEXT it lists the probes that match, well or not. Each word must be in a
+probe's name, target, reason, message or labels; key=value finds a label. A filter changes
+neither the verdict nor the exit status.
+
+Exit status: 0 ok or warning, 1 something fails, 3 unknown or no answer from the daemon.`,
+		Example: `  nolinger status
+  nolinger status --state failure team=db
+  kubectl exec -n nolinger POD -- nolinger status
+  nolinger status --tls --user sre < password.txt`,
+		RunE: f.run,
+	}
+	flags := command.Flags()
+	flags.StringVar(&f.address, "daemon", defaultDaemon(), "IP address and port of this node's daemon; NOLINGER_DAEMON sets the default")
+	flags.StringVar(&f.state, "state", "", "list the probes that are success, failure, unknown, failing, faltering, recovering, waiting, passing or inactive")
+	flags.IntVar(&f.limit, "limit", screenRows, "the most probes to list, up to 1000; with --json the default is 1000")
+	flags.BoolVar(&f.daemon.TLS, "tls", false, "use TLS; the address is this node's own, and the certificate is not verified")
+	flags.StringVar(&f.daemon.User, "user", "", "log in as this user, with the password on the first line of standard input")
+	flags.BoolVar(&f.asJSON, "json", false, "print the document of /api/v1/status")
+	return command
+}
+
+func (f *statusFlags) run(command *cobra.Command, words []string) (err error) {
+	if f.daemon.Address, err = netip.ParseAddrPort(f.address); err != nil {
+		return usagef("--daemon must be an IP address and port, such as %s", defaultListen)
+	}
+	if f.asJSON && !command.Flags().Changed("limit") {
+		f.limit = summary.MaxRows
+	}
+	query := url.Values{"state": {f.state}, "q": {strings.Join(words, " ")}, "limit": {strconv.Itoa(f.limit)}}
+	if _, err := summary.ParseQuery(query); err != nil {
+		return usageError{err}
+	}
+	if f.daemon.User != "" {
+		line, _ := bufio.NewReader(io.LimitReader(command.InOrStdin(), 4096)).ReadString('\n') // the last line needs no end
+		if f.daemon.Password = strings.TrimRight(line, "\r\n"); f.daemon.Password == "" {
+			return usagef("--user needs the password on standard input")
+		}
+	}
+	f.daemon.Timeout = statusTimeout
+	document, err := f.daemon.Status(command.Context(), query)
+	if err != nil {
+		fmt.Fprintln(command.ErrOrStderr(), "nolinger:", oneLine(err.Error()))
+		return exitUnknown
+	}
+	if f.asJSON {
+		err = printJSON(command.OutOrStdout(), document)
+	} else {
+		_, err = io.WriteString(command.OutOrStdout(), doctor.StatusScreen(document, f.state != "" || len(words) > 0))
+	}
+	return cmp.Or(err, statusOfVerdict(document.Verdict))
+}

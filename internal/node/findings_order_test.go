@@ -1,0 +1,19 @@
+package node
+
+import (
+	"net/netip"
+	"strings"
+	"testing"
+)
+
+func TestWhatRunsOutSoonestIsTheFirstFinding(t *testing.T) {
+	var s Snapshot
+	for port := range uint16(reportedDestinations) {
+		s.Ports.Destinations = append(s.Ports.Destinations, Destination{Address: netip.AddrPortFrom(netip.IPv6Loopback(), 1+port), Used: 85, Capacity: 100})
+	}
+	s.Ports.Destinations = append(s.Ports.Destinations, Destination{Address: netip.MustParseAddrPort("192.0.2.1:80"), Used: 20, Capacity: 100, SecondsToExhaustion: new(22.0)})
+	s.judge(findingInputs{})
+	if !strings.Contains(s.Findings[0].Message, "192.0.2.1:80") || s.Findings[1].Severity != Warning {
+		t.Errorf("%+v", s.Findings)
+	}
+}

@@ -1,0 +1,137 @@
+package doctor
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/report/format"
+	"github.com/nolinger/nolinger/internal/report/printable"
+	"github.com/nolinger/nolinger/internal/report/summary"
+	"github.com/nolinger/nolinger/probe"
+)
+
+// statusListed is how many of each list but the probes' the status screen has.
+const statusListed = 3
+
+// StatusScreen shows a daemon's summary in its own words. Unless filtered, it leaves out the probes that are well.
+func StatusScreen(d *summary.Document, filtered bool) string {
+	var p page
+	p.paragraph(fmt.Sprintf("%-11s", strings.ToUpper(clip(string(d.Verdict), 10))), d.Headline)
+	p.gap()
+	for _, trouble := range d.Troubles {
+		text := trouble.Headline
+		if !trouble.Since.IsZero() {
+			text += " since " + moment(trouble.Since, d.Time)
+		}
+		p.paragraph("Trouble    ", text+": "+trouble.Message)
+	}
+	p.paragraph("Node       ", d.Node.Headline+". "+d.Node.Detail)
+	p.grave(d.Node.Findings, d.Node.Detail)
+	p.paragraph(shieldLabel, d.Shield.Headline+". "+d.Shield.Detail)
+	p.grave(d.Shield.Findings, "")
+	for _, i := range d.Incidents[:min(len(d.Incidents), statusListed)] {
+		text := fmt.Sprintf("%s since %s: %s; it hit %s", i.Reason, moment(i.Started, d.Time), i.Message, format.Counted(uint64(i.Probes), "probe"))
+		if i.Holder != "" {
+			text += "; holder: " + i.Holder
+		}
+		p.paragraph("Incident   ", text)
+	}
+	p.more(len(d.Incidents)-statusListed, "in --json")
+	if problems := d.Files.Problems; len(problems) > 0 {
+		p.paragraph("Files      ", d.Files.Headline+". "+d.Files.Detail)
+		for _, problem := range problems[:min(len(problems), statusListed)] {
+			p.paragraph(map[bool]string{false: "  error    ", true: "  warning  "}[problem.Warning], problem.Text)
+		}
+		p.more(d.Files.Errors+d.Files.Warnings-statusListed, "in the daemon's log")
+	}
+	p.paragraph("Probes     ", d.Probes.Headline+". "+d.Probes.Detail)
+	p.probeRows(d, filtered)
+	return p.String()
+}
+
+// grave lists the findings that matter, but for the one that has been said.
+func (p *page) grave(findings []conntrack.Finding, said string) {
+	findings = slices.DeleteFunc(slices.Clone(findings), func(f conntrack.Finding) bool { return f.Severity == conntrack.Info || f.Message == said })
+	for _, f := range findings[:min(len(findings), statusListed)] {
+		p.paragraph(fmt.Sprintf("  %-9s", clip(string(f.Severity), 8)), f.Message)
+	}
+	p.more(len(findings)-statusListed, "in --json")
+}
+
+func (p *page) more(count int, where string) {
+	if count > 0 {
+		p.paragraph(noLabel, format.Count(uint64(count))+" more "+where)
+	}
+}
+
+func (p *page) probeRows(d *summary.Document, filtered bool) {
+	rows, wanted := d.Probes.Rows, d.Probes.Found
+	if !filtered {
+		rows = slices.DeleteFunc(slices.Clone(rows), func(r summary.Row) bool { return r.Verdict == conntrack.OK || r.Verdict == conntrack.Info })
+		wanted = d.Probes.Unwell
+	}
+	if len(rows) > 0 || filtered {
+		p.gap()
+	}
+	if filtered && len(rows) == 0 {
+		p.paragraph("", "No probe matches.")
+	}
+	for _, row := range rows {
+		p.probeRow(&row, d.Time, filtered)
+	}
+	p.more(wanted-len(rows), "with --limit; narrow them with --state or text")
+}
+
+func (p *page) probeRow(row *summary.Row, now time.Time, inFull bool) {
+	when := fmt.Sprintf("%s since %s", row.State, moment(row.Since, now))
+	if row.State != probe.Failure && row.Standing != "passing" {
+		when = "state " + when // it has yet to follow the last runs
+	}
+	p.paragraph(fmt.Sprintf("%-11s", clip(row.Standing, 10)), shorten(row.Name, 120)+", "+when)
+	why := shorten(row.Message, 200)
+	if row.Reason != "" && row.Reason != probe.ReasonOK {
+		why = fmt.Sprintf("%s: %s", row.Reason, why)
+	}
+	if row.Blame == probe.BlameNode {
+		why += " (the node's fault)"
+	}
+	if row.Target != row.Name {
+		why = shorten(row.Target, 120) + " " + why
+	}
+	p.paragraph(noLabel, why)
+	if failure := row.LastFailure; failure != nil && row.Standing == "passing" {
+		p.paragraph(noLabel, fmt.Sprintf("last failed at %s, %s: %s", moment(failure.Time, now), failure.Reason, shorten(failure.Message, 200)))
+	}
+	if inFull && len(row.Labels) > 0 {
+		var labels []string
+		for _, key := range slices.Sorted(maps.Keys(row.Labels)) {
+			labels = append(labels, key+"="+row.Labels[key])
+		}
+		p.paragraph(noLabel, shorten(strings.Join(labels, " "), 200))
+	}
+}
+
+// shorten keeps the start, where clip keeps the end.
+func shorten(text string, limit int) string {
+	if runes := []rune(printable.Line(text, maxText)); len(runes) > limit {
+		return string(runes[:limit-3]) + "..."
+	}
+	return text
+}
+
+// moment gives a time and its age. It names the zone, as a container's is seldom the reader's.
+func moment(at, now time.Time) string {
+	age, layout := max(0, now.Sub(at)).Truncate(time.Second), "15:04:05 MST"
+	if at.Local().Format(time.DateOnly) != now.Local().Format(time.DateOnly) {
+		layout = time.DateOnly + " " + layout
+	}
+	text := age.String()
+	if hours := int(age.Hours()); hours >= 48 {
+		text = fmt.Sprintf("%dd%dh", hours/24, hours%24)
+	}
+	return fmt.Sprintf("%s (%s ago)", at.Local().Format(layout), text)
+}
