@@ -91,7 +91,7 @@ func bindShared(fd int, local netip.AddrPort) error {
 		// Or bind would pick the port, and only one that serves no destination yet.
 		level, option = unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT
 	}
-	if err := unix.SetsockoptInt(fd, level, option, 1); err != nil {
+	if err := setOption(fd, level, option, int32(1)); err != nil {
 		return os.NewSyscallError("setsockopt", err)
 	}
 	var address sockaddr
@@ -105,15 +105,17 @@ func setLinger(fd int, reset bool) error {
 	if reset {
 		linger.Onoff = 1
 	}
-	return unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &linger)
+	return setOption(fd, unix.SOL_SOCKET, unix.SO_LINGER, linger)
+}
+
+func setOption[Value int32 | unix.Linger](fd, level, option int, value Value) error {
+	_, _, errno := unix.RawSyscall6(unix.SYS_SETSOCKOPT, uintptr(fd), uintptr(level), uintptr(option), uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value), 0)
+	return asError(errno)
 }
 
 // setQuickAck with 0 holds ACKs back until something else is sent; with 1 it
 // sends one that is due. A failure would cost a packet or 40 ms, nothing more.
-func setQuickAck(fd int, on int32) {
-	_, _, _ = unix.RawSyscall6(unix.SYS_SETSOCKOPT, uintptr(fd), unix.IPPROTO_TCP, unix.TCP_QUICKACK,
-		uintptr(unsafe.Pointer(&on)), unsafe.Sizeof(on), 0)
-}
+func setQuickAck(fd int, on int32) { _ = setOption(fd, unix.IPPROTO_TCP, unix.TCP_QUICKACK, on) }
 
 func connect(fd int, destination netip.AddrPort) error {
 	var address sockaddr
@@ -140,7 +142,7 @@ func sendFIN(fd int) {
 
 // resetAfterFIN makes a close send a FIN, and a reset in place of any wait that would follow.
 func resetAfterFIN(fd int) error {
-	if err := unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_LINGER2, -1); err != nil {
+	if err := setOption(fd, unix.IPPROTO_TCP, unix.TCP_LINGER2, int32(-1)); err != nil {
 		return err
 	}
 	return setLinger(fd, false)
@@ -222,6 +224,6 @@ func setTimer(timer int, after time.Duration) error {
 
 func closeAll(fds ...int) {
 	for _, fd := range fds {
-		_ = unix.Close(fd) // the descriptor is gone whatever close says
+		_, _, _ = unix.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0) // the descriptor is gone whatever close says
 	}
 }

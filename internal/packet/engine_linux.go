@@ -16,6 +16,8 @@ import (
 const (
 	// tidyEvery is how often unused paths and links are let go, and unsuited ones looked at again.
 	tidyEvery = 15 * time.Second
+	// gather lets questions share a wake-up, which costs more than several answers.
+	gather = 100 * time.Millisecond
 	// settle gathers the changes that come together, as when a pod starts.
 	settle = 20 * time.Millisecond
 	// restFactor keeps a node that changes all the time to a twentieth of a core.
@@ -126,17 +128,21 @@ func (e *Engine) run() {
 	}
 	tidy := time.NewTicker(tidyEvery)
 	defer tidy.Stop()
-	var review <-chan time.Time
+	var review, gathered <-chan time.Time
+	questions := e.questions
 	for restUntil := time.Now(); ; {
 		select {
 		case <-e.stop:
 			return
-		case q := <-e.questions:
+		case q := <-questions:
 			s := survey{handle: e.handle}
 			e.answer(q, &s)
 			for range len(e.questions) {
 				e.answer(<-e.questions, &s)
 			}
+			questions, gathered = nil, time.After(gather)
+		case <-gathered:
+			questions = e.questions
 		case <-changed:
 			if review == nil {
 				review = time.After(max(settle, time.Until(restUntil)))

@@ -43,7 +43,7 @@ type Conn struct {
 	mu   sync.Mutex
 	conn *conntrack.Conn
 	err  error // why conn is nil
-	// plain is the socket of Forget, which is open while conn is.
+	// plain is the socket of Forget and IsTranslated, which is open while conn is.
 	plain int
 
 	cpus   map[uint16]conntrack.Stats // as last read
@@ -127,16 +127,6 @@ func (c *Conn) change(verb string, tuple Tuple, no unix.Errno, send func(*conntr
 // Delete removes an entry, and reports whether there was one.
 func (c *Conn) Delete(tuple Tuple) (found bool, err error) {
 	return c.change("forget", tuple, unix.ENOENT, (*conntrack.Conn).Delete)
-}
-
-// IsTranslated reports whether there is an entry, with NAT of either end.
-func (c *Conn) IsTranslated(tuple Tuple) (translated bool, err error) {
-	_, err = c.change("read", tuple, unix.ENOENT, func(conn *conntrack.Conn, flow conntrack.Flow) error {
-		flow, err := conn.Get(flow)
-		translated = flow.Status&conntrack.StatusNATMask != 0
-		return err
-	})
-	return translated, err
 }
 
 // Keep makes an entry assured and established, so that a full table does not evict
