@@ -11,7 +11,7 @@ import (
 const (
 	leastBatches = 10
 	// A batch delays the shard's other probes, so it is kept to a few milliseconds' work.
-	batchSize   = 50
+	batchSize   = 100
 	shortestGap = time.Millisecond
 	longestGap  = time.Second
 	// few probes are no herd, so they may start early at the price of an even spread.

@@ -54,6 +54,8 @@ type Engine struct {
 	questions chan question
 	stop      chan struct{}
 	running   sync.WaitGroup
+	// probes counts those that have come to it, and belongs to the loop.
+	probes int
 
 	// The rest belongs to the engine's goroutine.
 	wire      *Wire

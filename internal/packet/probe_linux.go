@@ -1,6 +1,7 @@
 package packet
 
 import (
+	"math"
 	"math/rand/v2"
 	"net/netip"
 	"time"
@@ -10,6 +11,8 @@ const (
 	// A kernel socket runs again when both of these have passed.
 	checkRuns  = 50
 	checkEvery = 10 * time.Second
+	// checkedTogether probes that begin in a row keep in step, as a lone socket's run costs several times as much.
+	checkedTogether = 16
 	// maxMisses is how often in a row the engine may miss what a socket then finds, before it rests until the next check.
 	maxMisses = 2
 )
@@ -47,8 +50,9 @@ func NewProbe(period time.Duration) *Probe { return &Probe{period: period} }
 // Choose begins a run, and returns its route, or nil if a kernel socket is to make it.
 func (p *Probe) Choose(engine *Engine, destination netip.AddrPort, now time.Time) *Route {
 	if p.path == nil || p.path.destination != destination {
-		// The first interval is cut short at random, or all probes would be checked together.
-		share := rand.Float64()
+		// The first interval is cut short, or all probes would be checked together.
+		_, share := math.Modf(float64(engine.probes/checkedTogether) * math.Phi)
+		engine.probes++
 		*p = Probe{
 			period: p.period, engine: engine, path: &path{destination: destination, period: p.period},
 			runs: int(share * (checkRuns - 2)), since: now.Add(-time.Duration(share * float64(checkEvery))),

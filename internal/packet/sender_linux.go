@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// batchSize is how many frames one system call sends.
-const batchSize = 64
+// batchSize is how many frames one system call sends. Larger batches measured no cheaper.
+const batchSize = 32
 
 // A clock turns Go's time into that of the program's stamps.
 type clock struct {
