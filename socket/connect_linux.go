@@ -50,8 +50,12 @@ func (l *Loop) launch(x *exchange, next *leg, now time.Time) error {
 	for {
 		*next = leg{exchange: x}
 		if table != nil {
-			var found bool
-			if next.lease, found = table.Take(x.Destination, next == &x.hedge, now); !found {
+			// A check on the packet engine must meet today's rules, which another probe's recent port would not.
+			isCheck, found := x.probe != nil && x.probe.IsCheck(), false
+			if next.lease, found = table.Take(x.Destination, next == &x.hedge || isCheck, now); !found && isCheck && next != &x.hedge {
+				next.lease, found = table.Take(x.Destination, false, now)
+			}
+			if !found {
 				next.exchange = nil
 				return fmt.Errorf("%w in %v", ErrNoPorts, table.Block)
 			}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/nolinger/nolinger/internal/packet"
@@ -100,10 +101,13 @@ func (k *Check) noteEngine(result *probe.Result) {
 	}
 }
 
+// needlessToPackets are the shortages of what only a socket needs. Lack of a NAT port is not one, since it shows a rule.
+var needlessToPackets = []probe.Reason{probe.ReasonConntrackFull, probe.ReasonPortExhaustion, probe.ReasonFDLimit, probe.ReasonNoBuffers}
+
 // Excuse tells of an attempt that the node spoiled. If it was a socket's check on the packet
 // engine, and lacked what the engine does not need, the engine should make the run again.
 func (k *Check) Excuse(result probe.Result) (_ probe.Result, again bool) {
-	if k.packets == nil || result.Reason == probe.ReasonProberStall || result.Reason == probe.ReasonNoRoute {
+	if k.packets == nil || !slices.Contains(needlessToPackets, result.Reason) {
 		return result, false
 	}
 	again = k.packets.Excuse()

@@ -163,9 +163,12 @@ func (e *Engine) answer(q question, s *survey) {
 	if q.answered != nil {
 		defer close(q.answered)
 	}
-	p, translated := q.path, false
+	p, translated := q.path, q.path.isTranslated
 	if e.err == nil {
-		translated, _ = e.conntrack.IsTranslated(ctnetlink.TCP(q.source, p.destination)) // with no conntrack there is no NAT
+		// An entry that is gone already says nothing, and with no conntrack there is no NAT.
+		if is, err := e.conntrack.IsTranslated(ctnetlink.TCP(q.source, p.destination)); err == nil {
+			translated = is
+		}
 	}
 	if p.route.Load() == nil || q.doubtsRoute || p.source != q.source.Addr() || p.isTranslated != translated {
 		p.source, p.isTranslated, p.usedAt, e.paths[p] = q.source.Addr(), translated, time.Now(), struct{}{}

@@ -70,8 +70,10 @@ func (f *Flow) accept(s *segment, at time.Duration) (Event, []byte) {
 	switch {
 	case seen < 0, s.flags&flagURG != 0, len(s.payload)-seen > Window:
 		return Astray, nil
-	case seen > len(s.payload), seen > 0 && s.flags&flagRST != 0, s.flags&flagSYN != 0:
+	case seen > 0 && s.flags&flagRST != 0, s.flags&flagSYN != 0, seen > 0 && len(s.payload) == 0:
 		return Nothing, nil
+	case seen > len(s.payload): // our ACK was lost, and the target may be waiting for it
+		return Data, nil
 	}
 	f.heardAt, f.isAcked = at, f.isAcked || s.ack == f.next
 	if s.flags&flagRST != 0 {
@@ -82,7 +84,7 @@ func (f *Flow) accept(s *segment, at time.Duration) (Event, []byte) {
 	switch {
 	case s.flags&flagFIN != 0:
 		return Closed, fresh
-	case len(s.payload) > 0: // a repeat too, since it means that our ACK was lost
+	case len(s.payload) > 0:
 		return Data, fresh
 	}
 	return Nothing, nil

@@ -74,6 +74,7 @@ func TestWhatSegmentsMeanAfterTheRequest(t *testing.T) {
 		"ack of a part":      {unseen: 1},
 		"data":               {size: 3, want: Data, isAcked: true},
 		"greeting":           {size: 3, unseen: 7, want: Data},
+		"old data again":     {size: 3, ahead: -9, want: Data},
 		"data after a gap":   {size: 3, ahead: 1, want: Astray},
 		"beyond the window":  {size: Window + 1, want: Astray},
 		"urgent data":        {flags: flagURG, size: 1, want: Astray},

@@ -162,6 +162,10 @@ int take_replies(struct __sk_buff *skb)
 		deliver(skb, index, tcp_at, size, 488);
 	else if (size <= 2024)
 		deliver(skb, index, tcp_at, size, 2024);
+	else if (size <= 4072)
+		deliver(skb, index, tcp_at, size, 4072);
+	else if (size <= 8168)
+		deliver(skb, index, tcp_at, size, 8168);
 	else
 		deliver(skb, index, tcp_at, size, (16 << 10) + 120); // the whole window, and the longest headers
 	return TCX_DROP;

@@ -1,6 +1,7 @@
 package ctnetlink
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -22,11 +23,11 @@ func (c *Conn) Forget(source, destination netip.AddrPort) (found bool, err error
 	return c.askPlain("forget", nl.IPCTNL_MSG_CT_DELETE, TCP(source, destination), answer[:])
 }
 
-// IsTranslated reports whether there is an entry, with NAT of either end.
+// IsTranslated reports whether an entry has NAT of either end. It is an error if there is none.
 func (c *Conn) IsTranslated(tuple Tuple) (translated bool, err error) {
 	var answer [512]byte // the status comes early
 	if found, err := c.askPlain("read", nl.IPCTNL_MSG_CT_GET, tuple, answer[:]); !found {
-		return false, err
+		return false, cmp.Or(err, error(unix.ENOENT))
 	}
 	status := nlmsg.Attribute(answer[unix.SizeofNlMsghdr+nl.SizeofNfgenmsg:], nl.CTA_STATUS)
 	return len(status) == 4 && conntrack.Status(binary.BigEndian.Uint32(status))&conntrack.StatusNATMask != 0, nil
