@@ -128,6 +128,9 @@ func TestDoctorAsksWhileNoPortIsLeft(t *testing.T) {
 	if got := decode[struct{ Shield struct{ Mode string } }](t, doctor.Stdout()); got.Shield.Mode != "off" {
 		t.Errorf("the daemon was not asked:\n%s", doctor.Stdout())
 	}
+	status := launch{args: []string{"status"}}.start(t, where)
+	status.Wait(t)
+	expectText(t, status.Stdout(), "The shield is off")
 }
 
 func TestDoctorEstimatesWithoutSending(t *testing.T) {

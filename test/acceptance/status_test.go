@@ -58,7 +58,7 @@ func TestStatusSaysWhatFailsSinceWhenAndWhy(t *testing.T) {
 	broken.Store(true)
 	d.awaitHeadline(t, "1 probe failing")
 	screen := d.status(t, where, exitFailed).Stdout()
-	for _, want := range []string{"CRITICAL", "db0, failure since ", " ago)", "http_status", "503"} {
+	for _, want := range []string{"CRITICAL", "db0, failure since ", ` ago\)`, "http_status", "503"} {
 		expectText(t, screen, want)
 	}
 	if strings.Contains(screen, "web") {
@@ -106,7 +106,7 @@ func TestStatusFitsAScreenAndKeepsTextAsText(t *testing.T) {
 	if expectText(t, screen, "994 more"); strings.Count(screen, "\n") > 24 {
 		t.Errorf("more than a screen:\n%s", screen)
 	}
-	expectText(t, d.status(t, where, exitFailed, "p999").Stdout(), "note=a?[2Jb")
+	expectText(t, d.status(t, where, exitFailed, "p999").Stdout(), `note=a\?\[2Jb`)
 }
 
 func TestStatusOfAFrozenOrAbsentDaemonIsUnknown(t *testing.T) {
