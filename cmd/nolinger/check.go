@@ -27,6 +27,7 @@ type checkFlags struct {
 	timeout time.Duration
 	wait    time.Duration
 	headers []string
+	names   []string
 	close   probe.CloseMode
 	asJSON  bool
 	verbose bool
@@ -35,20 +36,21 @@ type checkFlags struct {
 func newCheckCommand() *cobra.Command {
 	f := checkFlags{daemon: daemon.Options{Accounting: conntrack.Off}}
 	command := &cobra.Command{
-		Use:   "check URL | -f PATH...",
+		Use:   "check URL | -f PATH... [NAME...]",
 		Short: "Run one probe, or each probe of a file once",
 		Long: `Run one probe, or each probe of a file once.
 
 A URL's scheme is tcp, syn, http, https, h2c, grpc or grpcs. The path of a gRPC URL is its service.
 
-With -f the exit status is the worst result's, and 3 if no probe could run.`,
+With -f, names choose probes, which run as they are configured. A word that is an existing path
+is read as one more file, as in -f *.yaml; --name is always a name.
+The exit status is the worst result's, and 3 if no probe could run, or a named one could not.`,
 		Example: `  nolinger check -v https://127.0.0.1:8443/healthz
   nolinger check --wait 30s tcp://127.0.0.1:5432
-  nolinger check -f deployment.yaml --host 127.0.0.1`,
-		Args: func(command *cobra.Command, args []string) error {
-			if len(f.files.paths) > 0 {
-				return f.files.morePaths(command, args)
-			} else if len(args) != 1 {
+  nolinger check -f deployment.yaml --host 127.0.0.1
+  nolinger check -v -f /etc/nolinger/probes.d web`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(f.files.paths) == 0 && (len(args) != 1 || len(f.names) > 0) {
 				return errors.New("give one URL, or name files with -f")
 			}
 			return nil
@@ -61,7 +63,7 @@ With -f the exit status is the worst result's, and 3 if no probe could run.`,
 				return err
 			}
 			if len(f.files.paths) > 0 {
-				return f.checkFiles(command)
+				return f.checkFiles(command, args)
 			}
 			return f.checkURL(command, args[0])
 		},
@@ -71,6 +73,7 @@ With -f the exit status is the worst result's, and 3 if no probe could run.`,
 	flags.DurationVar(&f.timeout, "timeout", time.Second, "deadline for the whole probe")
 	flags.DurationVar(&f.wait, "wait", 0, "keep trying for this long, until the probe passes")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "HTTP header, as 'Name: value'; may be repeated")
+	flags.StringArrayVar(&f.names, "name", nil, "with -f, run only this probe, even if a path has its name; may be repeated")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "show the exchange on standard error")
 	flags.BoolVar(&f.asJSON, "json", false, "print JSON")
 	addChoice(command, &f.close, "close", "how the connection ends", probe.Abort, probe.Silent, probe.Graceful)

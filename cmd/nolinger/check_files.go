@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -22,8 +23,8 @@ type checkedProbe struct {
 	Last *probe.Result `json:"last"`
 }
 
-func (f *checkFlags) checkFiles(command *cobra.Command) error {
-	specs, err := f.files.loadWhole(command)
+func (f *checkFlags) checkFiles(command *cobra.Command, words []string) error {
+	specs, err := f.choose(command, words)
 	if err != nil {
 		return err
 	}
@@ -44,8 +45,13 @@ func (f *checkFlags) checkFiles(command *cobra.Command) error {
 		for i := range checked {
 			if checked[i].Inactive == "" {
 				checks.Go(func() error {
+					if f.verbose {
+						fmt.Fprintf(command.ErrOrStderr(), "probe %s\n", oneLine(specs[i].Name))
+					}
 					result, err := f.try(command, d, specs[i], giveUp)
-					checked[i].Last = &result
+					if checked[i].Last = &result; err == nil && f.verbose {
+						err = printResult(command.ErrOrStderr(), result)
+					}
 					return err
 				})
 			}
@@ -60,7 +66,11 @@ func (f *checkFlags) checkFiles(command *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	return statusOf(worstOutcome(checked))
+	worst := worstOutcome(checked)
+	if len(f.names) > 0 && worst != probe.Failure && slices.ContainsFunc(checked, func(p checkedProbe) bool { return p.Last == nil }) {
+		worst = probe.Unknown
+	}
+	return statusOf(worst)
 }
 
 // worstOutcome is unknown if no probe could be run, so that a script does not take that for health.
