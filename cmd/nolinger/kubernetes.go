@@ -18,8 +18,10 @@ import (
 	"github.com/nolinger/nolinger/internal/kube/events"
 	"github.com/nolinger/nolinger/internal/kube/explain"
 	"github.com/nolinger/nolinger/internal/kube/gate"
+	"github.com/nolinger/nolinger/internal/kube/health"
 	"github.com/nolinger/nolinger/internal/kube/names"
 	"github.com/nolinger/nolinger/internal/kube/pressure"
+	"github.com/nolinger/nolinger/internal/report/metrics"
 	"github.com/nolinger/nolinger/internal/shield"
 	"github.com/nolinger/nolinger/internal/source/feed"
 	"github.com/nolinger/nolinger/internal/source/pods"
@@ -37,6 +39,7 @@ type kubernetesFlags struct {
 	client  *rest.RESTClient
 	watcher *pods.Watcher
 	namer   *names.Namer
+	health  *health.Monitor
 }
 
 func (f *kubernetesFlags) add(command *cobra.Command) {
@@ -94,12 +97,13 @@ func (f *kubernetesFlags) connect(options *daemon.Options, logger *slog.Logger) 
 	}
 	f.watcher = pods.NewWatcher(f.client, f.node)
 	f.namer = names.New(f.watcher)
+	f.health = &health.Monitor{Server: f.client.Get().URL().Host, Gap: f.watcher.Gap, Logger: logger}
 	options.Describe = f.namer.Describe
 	return nil
 }
 
 // start returns the node document with pods' names, and whether the first list of pods has been applied.
-func (f *kubernetesFlags) start(ctx context.Context, parts *errgroup.Group, d *daemon.Daemon, shielded *shield.Shield, allAddresses bool, logger *slog.Logger) (node func() conntrack.Snapshot, synced func() bool) {
+func (f *kubernetesFlags) start(ctx context.Context, parts *errgroup.Group, d *daemon.Daemon, shielded *shield.Shield, series *metrics.Metrics, allAddresses bool, logger *slog.Logger) (node func() conntrack.Snapshot, synced func() bool) {
 	if !f.enabled {
 		return d.Node, func() bool { return true }
 	}
@@ -107,9 +111,10 @@ func (f *kubernetesFlags) start(ctx context.Context, parts *errgroup.Group, d *d
 	probes := &feed.Feed{Apply: d.Apply, Record: recorder.Pod, Logger: logger, Choice: f.choice, AllAddresses: allAddresses}
 	if f.gates {
 		gates := gate.New(gate.Options{Client: f.client, Daemon: d, Logger: logger, Feed: probes})
-		probes.Gates = gates
+		probes.Gates, f.health.Failing = gates, gates.Failing
 		parts.Go(func() error { gates.Run(ctx); return nil })
 	}
+	counts := series.Kubernetes(f.health.Connected, func() int { count, _ := f.health.Unwritten(); return count })
 	watcher.OnChange(probes.PodChanged)
 	watcher.OnChange(namer.PodChanged)
 	node = func() conntrack.Snapshot { return namer.Describe(d.Node()) }
@@ -119,6 +124,7 @@ func (f *kubernetesFlags) start(ctx context.Context, parts *errgroup.Group, d *d
 	}
 	if f.explain {
 		explainer := explain.New(d, watcher, node, recorder, shielded)
+		explainer.Count = counts.Explained
 		watcher.OnChange(explainer.PodChanged)
 		parts.Go(func() error { explainer.Run(ctx); return nil })
 	}
@@ -126,7 +132,8 @@ func (f *kubernetesFlags) start(ctx context.Context, parts *errgroup.Group, d *d
 		reporter := pressure.Reporter{Client: f.client, Node: f.node, Read: node, Recorder: recorder, Logger: logger}
 		parts.Go(func() error { reporter.Run(ctx); return nil })
 	}
-	logger.Info("watching pods", "node", f.node, "server", f.client.Get().URL().Host)
+	logger.Info("watching pods", "node", f.node, "server", f.health.Server)
+	parts.Go(func() error { f.health.Run(ctx); return nil })
 	parts.Go(func() error { recorder.Run(ctx); return nil })
 	parts.Go(func() error { watcher.Run(ctx); return nil })
 	return node, watcher.Synced

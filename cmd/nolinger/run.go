@@ -115,13 +115,16 @@ func (f *runFlags) run(command *cobra.Command) error {
 	loader := fileLoader{daemon: d, shield: shielded, series: series, logger: logger}
 
 	parts, ctx := errgroup.WithContext(command.Context())
-	named, synced := f.kubernetes.start(ctx, parts, d, shielded, f.files.allAddresses, logger)
+	named, synced := f.kubernetes.start(ctx, parts, d, shielded, series, f.files.allAddresses, logger)
 	snapshot := func() node.Snapshot { return node.Warn(named(), shielded.Facts()...) }
 	series.Node, series.Shield = snapshot, shielded.Status
 	ready := func() bool { return synced() && (len(f.files.paths) == 0 || loader.loaded.Load()) }
 	routes := api.Options{Daemon: d, Metrics: series.Handler(d), Node: snapshot, Shield: series.Shield, Ready: ready}
 	if len(f.files.paths) > 0 {
 		routes.Problems = loader.lastProblems
+	}
+	if f.kubernetes.enabled {
+		routes.Troubles = f.kubernetes.health.Troubles
 	}
 	handler := api.NewHandler(routes)
 	parts.Go(func() error { return d.Run(ctx) })

@@ -120,6 +120,12 @@ func (c *ControlPlane) apiServerArgs(t testing.TB, etcdCA *Authority) []string {
 // StopAPIServer kills the API server. Its data stays in etcd.
 func (c *ControlPlane) StopAPIServer() { c.apiServer.Kill() }
 
+// SignalAPIServer sends the API server a signal, such as one that freezes it.
+func (c *ControlPlane) SignalAPIServer(t testing.TB, signal os.Signal) {
+	t.Helper()
+	c.apiServer.Signal(t, signal)
+}
+
 // StartAPIServer starts a stopped API server on its old address, and waits until it is ready.
 func (c *ControlPlane) StartAPIServer(t testing.TB) {
 	t.Helper()

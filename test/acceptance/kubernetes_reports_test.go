@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/nolinger/nolinger/internal/testlab"
 )
@@ -27,9 +28,9 @@ const reportsPod = `---
  spec: {nodeName: a, containers: [{name: app, image: app, %s}]}}
 `
 
-func (l reportsLab) start(t *testing.T) *daemon {
+func (l reportsLab) start(t *testing.T, flags ...string) *daemon {
 	t.Helper()
-	return startDaemon(t, l.host, launch{args: []string{"--kubernetes", "--node-name", "a", "--kubeconfig", l.Kubeconfig, "--accounting", "ebpf"}})
+	return startDaemon(t, l.host, launch{args: append([]string{"--kubernetes", "--node-name", "a", "--kubeconfig", l.Kubeconfig, "--accounting", "ebpf"}, flags...)})
 }
 
 // setStatus reports a running container. endedBy is how the one before it ended, if there was one.
@@ -112,7 +113,9 @@ func TestPodsAreNamedAndTheKubeletsFailuresExplained(t *testing.T) {
 	lab.setStatus(t, "history", "127.0.0.1", false, "Error")
 	lab.setStatus(t, "foreign", "127.0.0.3", true, "")
 	lab.setStatus(t, "db", "127.0.0.9", true, "")
-	d := lab.start(t)
+	own := probeFile(t, steady("closed", "tcp://127.0.0.1:1"), steady("open", fmt.Sprintf("tcp://127.0.0.1:%d", port)))
+	d, evening := lab.start(t, "-f", own), time.Now()
+	monitor := startPrometheus(t, host, d, 9090, []string{"node: a"})
 	lab.awaitPressure(t, "False")
 
 	t.Run("the cost of the kubelet's probes", func(t *testing.T) {
@@ -132,6 +135,9 @@ func TestPodsAreNamedAndTheKubeletsFailuresExplained(t *testing.T) {
 			`killed Normal ProbeFailureExplained .*exit code 137.* on the new container`)
 		testlab.Eventually(t, "sick, killed and web to be probed", func() bool { return requests.Load() >= 3 })
 	})
+
+	monitor.awaitData(t, "count(nolinger_explained_failures_total == 1) == 2")
+	midnight := time.Now()
 
 	t.Run("a pod that uses up its own ports", func(t *testing.T) {
 		lab.usePortsAs(t, "hungry", testlab.NewNamespace(t))
@@ -153,6 +159,7 @@ func TestPodsAreNamedAndTheKubeletsFailuresExplained(t *testing.T) {
 		expectText(t, d.get(t, "/api/v1/node"), `"address":"127.0.0.9:80","pod":"default/db","used":200`)
 		expectText(t, d.get(t, "/metrics"), `nolinger_destination_ports_used{destination="127.0.0.9:80",namespace="default",pod="db"} 200`,
 			`nolinger_consumer_connects_total{[^}]*namespace="default",[^}]*pod="greedy",pod_uid="[0-9a-f-]{36}"`)
+		monitor.awaitData(t, `nolinger_explained_failures_total{pod="starved"} == 1 and on () nolinger_probe_state == 0`)
 	})
 
 	d.stop(t)
@@ -169,4 +176,5 @@ func TestPodsAreNamedAndTheKubeletsFailuresExplained(t *testing.T) {
 	if got := requests.Load(); got != 4 {
 		t.Errorf("%d requests, want one each for sick, killed, web and starved", got)
 	}
+	t.Run("the morning after", func(t *testing.T) { monitor.expectTheMorningAfter(t, evening, midnight) })
 }

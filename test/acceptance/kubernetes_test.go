@@ -15,6 +15,7 @@ import (
 
 // The parts share one API server, which takes seconds to start.
 func TestKubernetes(t *testing.T) {
+	t.Parallel()
 	lab := newPodLab(t)
 	for _, part := range []struct {
 		name string
@@ -26,6 +27,8 @@ func TestKubernetes(t *testing.T) {
 		{"bad annotations", testBadAnnotations},
 		{"gates", testGates},
 		{"a flapping pod", testFlapping},
+		{"refusals", testRefusals},
+		{"frozen API server", testFrozenAPIServer},
 		{"API server restart", testAPIServerRestart},
 	} {
 		t.Run(part.name, func(t *testing.T) {
@@ -204,16 +207,19 @@ func testAPIServerRestart(t *testing.T, lab *podLab) {
 
 	lab.StopAPIServer()
 	lab.answer(address, unavailable)
-	testlab.Eventually(t, "a write to fail", func() bool { return len(d.logLines("cannot write a readiness gate")) > 0 })
+	d.awaitContact(t, 0, 1)
+	d.awaitLoggedOnce(t, logLost+".*connection refused", logUnwritten)
 	lab.StartAPIServer(t)
 	lab.awaitGate(t, "old", "False", "")
 
 	must(t, lab.add(gatedPod("new", fastProbe), "127.0.5.2"))
-	// After a long outage, client-go waits up to a minute before it watches again.
+	// A server that is starting may refuse, and client-go then waits ever longer.
 	for deadline := time.Now().Add(time.Minute); len(d.probes(t)) < 2 && time.Now().Before(deadline); {
 		time.Sleep(100 * time.Millisecond)
 	}
 	lab.awaitGate(t, "new", "True", "")
+	d.awaitContact(t, 1, 0)
+	d.awaitLoggedOnce(t, logLost, logBack, logUnwritten, logWritten)
 	if raw := d.logLines(`^[IWE]\d{4} `); len(raw) > 0 {
 		t.Errorf("client-go logged by itself: %q", raw)
 	}
@@ -227,7 +233,7 @@ func TestNotReadyBeforeThePodsAreListed(t *testing.T) {
 	address := where.UnusedAddress(t)
 	p := launch{args: []string{"run", "--kubernetes", "--node-name", "a", "--kubeconfig", config, "--listen", address}}.start(t, where)
 	d := &daemon{Process: p}
-	testlab.Eventually(t, "the failure to be logged", func() bool { return len(d.logLines(`level=ERROR.*failed to list`)) > 0 })
+	testlab.Eventually(t, "the failure to be logged", func() bool { return len(d.logLines(`level=ERROR msg="the API server is lost".*no pod is known`)) > 0 })
 	expectText(t, expectExit(t, where, 1, launch{args: []string{"check", "--timeout", "10s", "http://" + address + "/readyz"}}).Stdout(), "503")
 	d.stop(t)
 }

@@ -154,6 +154,9 @@ func (p prometheusServer) expectPanels(t *testing.T, readings map[string]reading
 		for _, panel := range board.Panels {
 			for _, query := range panel.Targets {
 				name := strings.TrimPrefix(board.Title, "nolinger / ") + "/" + panel.Title + "/" + query.RefID
+				if needsKubernetes(query.Expr) {
+					continue
+				}
 				want, exact := readings[name]
 				if !exact {
 					want = reading{least: 0, most: math.MaxFloat64}

@@ -1,16 +1,22 @@
 package main
 
-import "github.com/grafana/grafana-foundation-sdk/go/dashboard"
+import (
+	"slices"
+
+	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
+)
 
 func fleet() board {
-	ports, entries := fullestDestination(someNodes), tableTaken(someNodes)
+	ports, entries := peakPortsTaken(someNodes), peakTableTaken(someNodes)
 	// The label keeps `or` from taking one share for the other.
-	either := `label_replace(` + ports + `, "limit", "ports", "", "") or label_replace(` + entries + `, "limit", "conntrack", "", "")`
+	either := func(ports, entries string) string {
+		return `label_replace(` + ports + `, "limit", "ports", "", "") or label_replace(` + entries + `, "limit", "conntrack", "", "")`
+	}
 	toNode := drillDown("Open this node", nodeUID, seriesNode)
 	verdicts := func(verdict string) query {
 		return query{verdict, overNodes(of("nolinger_node_verdict", someNodes+`,verdict="`+verdict+`"`))}
 	}
-	return board{uid: fleetUID, title: "Fleet", description: "Is it the app or the node, and which node?", panels: []*dashboard.PanelBuilder{
+	return board{uid: fleetUID, title: "Fleet", description: "Is it the app or the node, and which node?", panels: slices.Concat([]*dashboard.PanelBuilder{
 		stat("Nodes", "Daemons that answered their last scrape.", count, query{"nodes", overNodes(of("nolinger_build_info", someNodes))}),
 		stat("Critical nodes", "Nodes that are 90% full, or that have just refused a connect or dropped packets.", count, verdicts("critical")).Thresholds(anyIsBad),
 		stat("Warning nodes", "Nodes that are 70% full or will run out within 10 minutes, or whose data path is not read.", count, verdicts("warning")).
@@ -22,36 +28,44 @@ func fleet() board {
 		stat("Failing probes", "Probes past their failure threshold, in all namespaces.", count,
 			query{"failing", overNodes(of("nolinger_probes", someNodes+`,state="failure"`))}).Thresholds(anyIsBad),
 
-		table("Nodes by headroom", "The free share of the fullest destination's ports and of the conntrack table. Headroom is the lesser. Click a row to open the node.", ratio, leastFirst,
-			query{"Headroom", "1 - " + perNode("max", either)},
+		table("Nodes by headroom", "The least free share of a destination's ports and of the conntrack table in the time shown. Headroom is the lesser. Click a row to open the node.", ratio, leastFirst,
+			query{"Headroom", "1 - " + perNode("max", either(ports, entries))},
 			query{"Ports free", "1 - " + perNode("max", ports)},
 			query{"Conntrack free", "1 - " + perNode("max", entries)},
 		).Thresholds(headroom).DataLinks(drillDown("Open this node", nodeUID, rowNode)),
+		table("Shortages by node", "What each node went through in the time shown. Refused connects need eBPF. Click a row to open the node.", count, mostFirst,
+			query{"Was critical", perNode("max", peak("nolinger_node_verdict", someNodes+`,verdict="critical"`))},
+			query{"Refused connects", perNode("sum", increased("nolinger_port_allocation_failures_total", someNodes))},
+			query{"Dropped packets", perNode("sum", increased("nolinger_conntrack_drops_total", someNodes))},
+		).Thresholds(anyIsBad).DataLinks(drillDown("Open this node", nodeUID, rowNode)),
+	}, suffered(someNodes), []*dashboard.PanelBuilder{
+		apiServer(someNodes),
 		plot("Failures by blame", "Runs that did not pass, by whose fault it was and on which node, for the ten highest of each.", perSecond,
 			query{"node's fault: {{node}}", "topk(10, " + perNode("sum", failures("node", someNodes)) + ")"},
 			query{"target's fault: {{node}}", "topk(10, " + perNode("sum", failures("target", someNodes)) + ")"},
 		).DataLinks(toNode),
 
 		plot("Fullest nodes", "The greater of port and conntrack use, for the ten fullest nodes.", ratio,
-			query{"{{node}}", "topk(10, " + perNode("max", either) + ")"}).Max(1).Thresholds(fullness).DataLinks(toNode),
+			query{"{{node}}", "topk(10, " + perNode("max", either(fullestDestination(someNodes), tableTaken(someNodes))) + ")"}).Max(1).Thresholds(fullness).DataLinks(toNode),
 		plot("Refused connects and dropped packets", "Connects of any process that found no port, which needs eBPF, and packets that conntrack dropped.", perSecond,
 			query{"no port: {{node}}", "topk(10, " + perNode("sum", rate("nolinger_port_allocation_failures_total", someNodes)) + ")"},
 			query{"dropped: {{node}}", "topk(10, " + perNode("sum", rate("nolinger_conntrack_drops_total", someNodes)) + ")"},
 		).DataLinks(toNode),
 
-		table("Shield by node", "On is 1 where the kubelet's probes are steered. Click a row to open the node.", count, leastFirst,
-			query{"On", perNode("max", of("nolinger_shield_mode", someNodes+`,mode="on"`))},
-			query{"Shielded destinations", perNode("max", of("nolinger_shield_destinations", someNodes+`,state="shielded"`))},
-			query{"Unshielded destinations", perNode("max", of("nolinger_shield_destinations", someNodes+`,state="unshielded"`))},
+		table("Shield by node", "On is 1 where the kubelet's probes were steered for all of the time shown. Destinations are at their most. Click a row to open the node.", count, leastFirst,
+			query{"On", perNode("max", overRange("min", "nolinger_shield_mode", someNodes+`,mode="on"`))},
+			query{"Shielded destinations", perNode("max", peak("nolinger_shield_destinations", someNodes+`,state="shielded"`))},
+			query{"Unshielded destinations", perNode("max", peak("nolinger_shield_destinations", someNodes+`,state="unshielded"`))},
 		).DataLinks(drillDown("Open this node", nodeUID, rowNode)),
 		plot("Probes through a shortage", "The kubelet's probes that connected while their node's table was full or no ephemeral port was free, for the ten highest nodes.", perSecond,
 			query{"{{node}}", "topk(10, " + perNode("sum", rate("nolinger_shield_connects_through_shortage_total", someNodes)) + ")"}).DataLinks(toNode),
 
-		table("Heaviest consumers", "The 20 processes that hold most ports, over all chosen nodes. Needs eBPF.", count, mostFirst,
-			query{"Ports held", "topk(20, " + named("sum by (instance, node, namespace, pod, process) ("+of("nolinger_consumer_ports_held", someNodes+","+somePods)+")") + ")"},
+		table("Heaviest consumers", "The 20 processes that held most ports at their peak in the time shown, over all chosen nodes. Needs eBPF.", count, mostFirst,
+			query{"Most ports held", "topk(20, " + named("max by (instance, node, namespace, pod, process) ("+peak("nolinger_consumer_ports_held", someNodes+","+somePods)+")") + ")"},
 		).DataLinks(drillDown("Open this node", nodeUID, rowNode)),
-		table("Pods with failing probes", "Probes past their failure threshold. Those from probe files have no pod.", count, mostFirst,
-			query{"Failing", named("count by (instance, node, namespace, pod) (" + of("nolinger_probe_state", someNodes+","+somePods) + " == 0)")},
+		table("Pods with failing probes", "Probes that were past their failure threshold in the time shown, and the longest that one was. Those from probe files have no pod.", count, mostFirst,
+			query{"Failing", named("count by (instance, node, namespace, pod) (max by (instance, node, namespace, pod, probe) " + shareFailing(someNodes+","+somePods) + ")")},
+			query{"Percent of its time", named("100 * max by (instance, node, namespace, pod) " + shareFailing(someNodes+","+somePods))},
 		).NoValue("none").DataLinks(drillDown("Open this node's probes", probesUID, rowNode)),
-	}}
+	})}
 }

@@ -9,7 +9,7 @@ import (
 func node() board {
 	return board{
 		uid: nodeUID, title: "Node", description: "What is running out on one node, when, and who is using it up?", oneNode: true,
-		panels: slices.Concat(nodeSummary(), nodeShield(), nodeLimits(), nodeConsumers(), nodeProber()),
+		panels: slices.Concat(nodeSummary(), suffered(oneNode), nodeShield(), nodeLimits(), nodeConsumers(), nodeProber()),
 	}
 }
 
@@ -69,11 +69,11 @@ func nodeShield() []*dashboard.PanelBuilder {
 			query{"steered", connects("nolinger_shield_steered_connects_total")},
 			query{"failed", connects("nolinger_shield_failed_connects_total")},
 			query{"through a shortage", connects("nolinger_shield_connects_through_shortage_total")}),
-		table("The kubelet's destinations", "Connects since each destination appeared. Shielded is 1 or 0.", count, mostFirst,
-			query{"Failed", sum + of("nolinger_shield_destination_failed_connects_total", matchers) + ")"},
-			query{"Connects", sum + of("nolinger_shield_destination_connects_total", matchers) + ")"},
-			query{"Through a shortage", sum + of("nolinger_shield_destination_connects_through_shortage_total", matchers) + ")"},
-			query{"Shielded", "max by (destination, namespace, pod) (" + of("nolinger_shield_destination_shielded", matchers) + ")"}),
+		table("The kubelet's destinations", "Connects in the time shown. Shielded is 1 if it was for all of that time.", count, mostFirst,
+			query{"Failed", sum + grown("nolinger_shield_destination_failed_connects_total", matchers, "$__range") + ")"},
+			query{"Connects", sum + grown("nolinger_shield_destination_connects_total", matchers, "$__range") + ")"},
+			query{"Through a shortage", sum + grown("nolinger_shield_destination_connects_through_shortage_total", matchers, "$__range") + ")"},
+			query{"Shielded", "min by (destination, namespace, pod) (" + overRange("min", "nolinger_shield_destination_shielded", matchers) + ")"}),
 	}
 }
 
@@ -105,15 +105,17 @@ func nodeLimits() []*dashboard.PanelBuilder {
 func nodeConsumers() []*dashboard.PanelBuilder {
 	const matchers, sum, legend = oneNode + "," + somePods, "sum by (process, namespace, pod, cgroup) (", "{{process}} {{namespace}} {{pod}}"
 	return []*dashboard.PanelBuilder{
-		table("Who holds conntrack entries", "The fullest sources, before NAT, and where most of their entries go.", count, mostFirst,
-			query{"Entries", "max by (source, namespace, pod, protocol, destination) (" + of("nolinger_conntrack_holder_entries", matchers) + ")"}),
+		table("Who holds conntrack entries", "The fullest sources at their peak in the time shown, before NAT, and where most of their entries go.", count, mostFirst,
+			query{"Most entries", "max by (source, namespace, pod, protocol, destination) (" + peak("nolinger_conntrack_holder_entries", matchers) + ")"}),
 		plot("Bound and UDP ports", "Ephemeral ports that are lost to every destination, and the process that holds most of them where that is known.", count,
 			query{"{{pool}} {{process}} {{pod}}", "max by (pool) (" + of("nolinger_pool_ports_used", oneNode) + ") or max by (pool, process, pod) (" +
 				of("nolinger_pool_holder_ports", oneNode) + ")"},
 			query{"capacity", here("nolinger_pool_ports_capacity")}),
-		table("Top consumers", "The heaviest processes: the ports that they hold now, and their refused connects since they were first seen. Needs eBPF.", count, mostFirst,
-			query{"Ports held", sum + of("nolinger_consumer_ports_held", matchers) + ")"},
-			query{"Refused connects", sum + of("nolinger_consumer_port_allocation_failures_total", matchers) + ")"}),
+		table("Top consumers", "The heaviest processes: the most ports that they held in the time shown, and their refused connects. Needs eBPF.", count, mostFirst,
+			query{"Most ports held", "max by (process, namespace, pod, cgroup) (" + peak("nolinger_consumer_ports_held", matchers) + ")"},
+			query{"Refused connects", sum + grown("nolinger_consumer_port_allocation_failures_total", matchers, "$__range") + ")"}),
+		plot("Ports by consumer", "The ephemeral ports that the heaviest processes hold. Needs eBPF.", count,
+			query{legend, "sum by (process, namespace, pod) (" + of("nolinger_consumer_ports_held", matchers) + ")"}),
 		plot("Connects by consumer", "How fast the heaviest processes open TCP connections. Needs eBPF.", perSecond,
 			query{legend, "sum by (process, namespace, pod) (" + rate("nolinger_consumer_connects_total", matchers) + ")"}),
 	}
@@ -125,6 +127,7 @@ func nodeProber() []*dashboard.PanelBuilder {
 			query{"own ports", here("nolinger_own_ports")},
 			query{"own entries", here("nolinger_own_conntrack_entries")},
 			query{"all entries", here("nolinger_conntrack_entries")}),
+		apiServer(oneNode),
 		plot("Scheduling lag", "How long after they were due runs began. Lag means that the daemon is short of CPU.", seconds,
 			query{"median", quantile(0.5, "nolinger_schedule_lag_seconds", oneNode, "instance")},
 			query{"99th percentile", quantile(0.99, "nolinger_schedule_lag_seconds", oneNode, "instance")}).Thresholds(lateness),

@@ -56,3 +56,38 @@ func quantile(q float64, histogram, matchers, by string) string {
 	return fmt.Sprintf("histogram_quantile(%[1]v, sum by (le, %[2]s) (%[3]s)) or histogram_quantile(%[1]v, sum by (%[2]s) (%[4]s))",
 		q, by, rate(histogram+"_bucket", matchers), rate(histogram, matchers))
 }
+
+// overRange sums up each series over the dashboard's time, so that it shows after it has ended.
+func overRange(function, metric, matchers string) string {
+	return function + "_over_time(" + of(metric, matchers) + "[$__range])"
+}
+
+func peak(metric, matchers string) string { return overRange("max", metric, matchers) }
+
+// increased is for a counter that may have been counting long before its series began.
+func increased(metric, matchers string) string {
+	return "round(increase(" + of(metric, matchers) + "[$__range]))"
+}
+
+// grown is for a counter whose series begins with what it counts. increase() would miss the first
+// value and guess at the ends, so it is left to series that were reset.
+func grown(metric, matchers, window string) string {
+	return fmt.Sprintf("(round(increase(%[1]s[%[2]s])) and resets(%[1]s[%[2]s]) > 0) or "+
+		"(max_over_time(%[1]s[%[2]s]) - last_over_time(%[1]s[5m] offset %[2]s) >= 0) or max_over_time(%[1]s[%[2]s])", of(metric, matchers), window)
+}
+
+// peakPortsTaken is a lower bound where ports are reusable. A subquery would miss peaks between its steps.
+func peakPortsTaken(matchers string) string {
+	return "(" + peak("nolinger_destination_ports_used", matchers) + " - " + peak("nolinger_destination_ports_reusable", matchers) + ") / " +
+		peak("nolinger_destination_ports_capacity", matchers) + " or 0 * " + peak("nolinger_time_wait_sockets", matchers)
+}
+
+func peakTableTaken(matchers string) string {
+	return peak("nolinger_conntrack_entries", matchers) + " / " + overRange("min", "nolinger_conntrack_entries_limit", matchers)
+}
+
+// shareFailing is the share of its samples in which a probe's state was 0, for those where it ever was.
+// The other states are 1 and -1, so the mean square is their share.
+func shareFailing(matchers string) string {
+	return "(1 - " + overRange("stdvar", "nolinger_probe_state", matchers) + " - " + overRange("avg", "nolinger_probe_state", matchers) + " ^ 2 > 1e-9)"
+}

@@ -38,6 +38,9 @@ const (
 
 // An Explainer writes ProbeFailureExplained Events.
 type Explainer struct {
+	// Count, if set before [Explainer.Run], is told of each explanation, even one whose Event is held back.
+	Count func(namespace, pod, effect, cause string)
+
 	daemon   *daemon.Daemon
 	watcher  *pods.Watcher
 	node     func() conntrack.Snapshot
@@ -56,7 +59,7 @@ type run struct {
 
 // New returns an explainer. node gives the node document with pods' names. history may be nil.
 func New(d *daemon.Daemon, watcher *pods.Watcher, node func() conntrack.Snapshot, recorder *events.Recorder, history shield.History) *Explainer {
-	return &Explainer{d, watcher, node, history, recorder, make(chan failure, maxWaiting), lru.New(1024)}
+	return &Explainer{nil, d, watcher, node, history, recorder, make(chan failure, maxWaiting), lru.New(1024)}
 }
 
 // PodChanged takes each change of a pod, from one goroutine. It never blocks.
@@ -104,21 +107,25 @@ func (e *Explainer) explain(ctx context.Context, f *failure) {
 	if spec == nil {
 		return
 	}
-	var eventType string
+	var why cause
 	var text []string
 	if r := recordOf(e.history, f, spec); r != nil {
-		eventType, text = fromRecord(f, r, e.daemon.Incidents())
+		why, text = fromRecord(f, r, e.daemon.Incidents())
 	} else {
-		eventType, text = e.fromSecondRun(ctx, f, spec)
+		why, text = e.fromSecondRun(ctx, f, spec)
 	}
-	if eventType != "" {
-		text = slices.DeleteFunc(text, func(s string) bool { return s == "" })
-		e.recorder.Pod(f.pod, eventType, reasonExplained, f.String()+" "+strings.Join(text, " "))
+	if why == "" {
+		return
 	}
+	if e.Count != nil {
+		e.Count(f.pod.Namespace, f.pod.Name, f.effect(), string(why))
+	}
+	text = slices.DeleteFunc(text, func(s string) bool { return s == "" })
+	e.recorder.Pod(f.pod, why.eventType(), reasonExplained, f.String()+" "+strings.Join(text, " "))
 }
 
-// fromRecord gives an Event's type and sentences, or no type if there is nothing to say.
-func fromRecord(f *failure, r *record, incidents []daemon.Incident) (eventType string, text []string) {
+// fromRecord gives a cause and an Event's sentences, or no cause if there is nothing to say.
+func fromRecord(f *failure, r *record, incidents []daemon.Incident) (why cause, text []string) {
 	if f.restart() && !f.signalled() && r.count(fate.failed) < r.spec.FailureThreshold {
 		return "", nil // It ended by itself, for all that shows.
 	}
@@ -126,26 +133,29 @@ func fromRecord(f *failure, r *record, incidents []daemon.Incident) (eventType s
 	from, to := r.attempts[0].Time, r.judged(r.last())
 	if lacked := r.lacked(); len(lacked) > 0 {
 		incidents = slices.DeleteFunc(slices.Clone(incidents), func(i daemon.Incident) bool { return !slices.Contains(lacked, i.Reason) })
-		return corev1.EventTypeWarning, append(text, incidentBetween(incidents, from, to))
+		return cause(lacked[0]), append(text, incidentBetween(incidents, from, to))
 	}
 	full := slices.ContainsFunc(r.attempts, func(a shield.Attempt) bool { return a.TableFull })
+	if why = causeUnknown; r.gotThrough() {
+		why = causeNotShortage
+	}
 	switch short := full || incidentBetween(incidents, from, to) != ""; {
 	case short && r.gotThrough():
 		text = append(text, "The node was short of ports or conntrack entries around then, but that did not stop these attempts.")
 	case short:
 		text = append(text, "The node was short of ports or conntrack entries around then; the record does not show that as the cause.")
 	}
-	return corev1.EventTypeNormal, text
+	return why, text
 }
 
 // fromSecondRun is [fromRecord] for a failure whose attempts are not on record.
-func (e *Explainer) fromSecondRun(ctx context.Context, f *failure, spec *probe.Spec) (eventType string, text []string) {
+func (e *Explainer) fromSecondRun(ctx context.Context, f *failure, spec *probe.Spec) (why cause, text []string) {
 	passed, opinion := e.check(ctx, f, *spec)
 	switch short := shortage(e.daemon.Incidents(), new(e.node()), f.began(spec), f.at); {
 	case short != "":
-		return corev1.EventTypeWarning, []string{short, opinion}
+		return causeDuringShortage, []string{short, opinion}
 	case passed && (!f.restart() || f.signalled()):
-		return corev1.EventTypeNormal, []string{opinion}
+		return causeUnknown, []string{opinion}
 	}
 	return "", nil
 }

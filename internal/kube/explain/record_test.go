@@ -72,18 +72,19 @@ func TestEventRestsOnTheKubeletsAttempts(t *testing.T) {
 		replacedAtOnce       bool
 		incident             probe.Reason
 		want                 string
+		cause                cause
 	}{
 		"nothing on record": {want: noRecord},
 		"another's address": {attempts: everySecond(-3, "ppp"), host: "192.0.2.1", want: noRecord},
-		"no port": {attempts: everySecond(-5, "aappp"), incident: probe.ReasonPortExhaustion,
+		"no port": {cause: "port_exhaustion", attempts: everySecond(-5, "aappp"), incident: probe.ReasonPortExhaustion,
 			want: `^Warning .* at 192.0.2.1:80 from 11:59:57 to 11:59:59 UTC, 3 found no source port on the node\. The node was short of ephemeral ports`},
 		"another shortage is not named": {attempts: everySecond(-3, "ppp"), incident: probe.ReasonConntrackFull, want: `^Warning .*3 found no source port on the node\. $`},
-		"table full":                    {attempts: everySecond(-5, "aaUUL"), want: `^Warning .*UTC, 3 did not connect in time while .* full\. Retransmissions: 3\.`},
+		"table full":                    {cause: "conntrack_full", attempts: everySecond(-5, "aaUUL"), want: `^Warning .*UTC, 3 did not connect in time while .* full\. Retransmissions: 3\.`},
 		"silent with room":              {attempts: everySecond(-3, "uuu"), want: `^Normal .*UTC, 3 went unanswered\.$`},
 		"silent over a reserved entry":  {attempts: everySecond(-3, "VVV"), want: `^Normal .*3 went unanswered\..* did not stop these`},
-		"hanging through a shortage": {attempts: everySecond(-6, "ppahhh"), incident: probe.ReasonPortExhaustion,
+		"hanging through a shortage": {cause: causeNotShortage, attempts: everySecond(-6, "ppahhh"), incident: probe.ReasonPortExhaustion,
 			want: `^Normal .*UTC, 3 connected but got no reply within the timeout\..* did not stop these`},
-		"hanging and slowed":        {attempts: everySecond(-3, "HHH"), want: `^Normal .*Retransmissions: 3\..* does not show that as the cause`},
+		"hanging and slowed":        {cause: causeUnknown, attempts: everySecond(-3, "HHH"), want: `^Normal .*Retransmissions: 3\..* does not show that as the cause`},
 		"hanging after a handshake": {attempts: everySecond(-3, "ddd"), want: `^Normal .*3 got some data but stayed open until about the timeout\.$`},
 		"refused and reset":         {attempts: everySecond(-3, "xrr"), exit: 1, want: `^Normal .*1 connected but ended with no reply; 2 got a refusal\.$`},
 		"answered":                  {attempts: everySecond(-3, "AAA"), want: `^Normal .*3 got a reply\..*no status code.* did not stop these`},
@@ -144,8 +145,13 @@ func TestEventRestsOnTheKubeletsAttempts(t *testing.T) {
 			f, got := &failures(old, current, change)[0], "no record"
 			if r := recordOf(c.attempts, f, f.spec()); r != nil {
 				incidents := []daemon.Incident{{Reason: c.incident, Started: change.Add(-time.Minute), LastSeen: change}}
-				eventType, text := fromRecord(f, r, incidents)
-				got = strings.Join(append([]string{eventType}, text...), " ")
+				why, text := fromRecord(f, r, incidents)
+				if got = ""; why != "" {
+					got = strings.Join(append([]string{why.eventType()}, text...), " ")
+				}
+				if c.cause != "" && why != c.cause {
+					t.Errorf("the cause is %q, want %q", why, c.cause)
+				}
 			}
 			if !regexp.MustCompile(c.want).MatchString(got) {
 				t.Errorf("got %q, want %s", got, c.want)

@@ -4,6 +4,7 @@ package gate
 import (
 	"log/slog"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -42,6 +43,26 @@ type tracked struct {
 	condition *corev1.PodCondition
 	version   string
 	openings  flowcontrol.PassiveRateLimiter
+	// failed is nil unless the condition is out of date, and the last write of it failed.
+	failed *FailedWrite
+}
+
+// A FailedWrite is a gate that should have been written, with the time of the first try and the last error.
+type FailedWrite struct {
+	Since time.Time
+	Err   error
+}
+
+// Failing returns the writes that are being tried again, in no order.
+func (c *Controller) Failing() (writes []FailedWrite) {
+	c.Feed.Lock()
+	defer c.Feed.Unlock()
+	for _, t := range c.pods {
+		if t.failed != nil {
+			writes = append(writes, *t.failed)
+		}
+	}
+	return writes
 }
 
 // New returns a controller, which must then be run.

@@ -74,9 +74,7 @@ func (c *Controller) writeNext(ctx context.Context) (more bool) {
 		c.queue.Forget(uid)
 		return true
 	}
-	if tries := c.queue.NumRequeues(uid); tries&(tries-1) == 0 { // ever more rarely
-		c.Logger.Warn("cannot write a readiness gate; trying again", "error", err)
-	}
+	c.Logger.Debug("cannot write a readiness gate; trying again", "error", err)
 	c.queue.AddRateLimited(uid)
 	return true
 }
@@ -86,17 +84,28 @@ func (c *Controller) reconcile(ctx context.Context, uid types.UID) error {
 	if condition == nil {
 		return nil
 	}
+	began := time.Now()
 	version, err := c.patch(ctx, pod, condition)
 	if err != nil {
-		return fmt.Errorf("pod %s: %w", name(pod), err)
+		err = fmt.Errorf("pod %s: %w", name(pod), err)
+	} else {
+		c.Logger.Info("readiness gate written", "pod", name(pod), "status", condition.Status, "reason", condition.Reason)
 	}
-	c.Logger.Info("readiness gate written", "pod", name(pod), "status", condition.Status, "reason", condition.Reason)
 	c.Feed.Lock()
 	defer c.Feed.Unlock()
-	if t := c.pods[uid]; t != nil {
+	switch t := c.pods[uid]; {
+	case t == nil:
+	case err == nil:
+		t.failed = nil
 		t.observe(condition, version)
+	case apierrors.IsNotFound(err):
+		t.failed = nil
+	case t.failed == nil:
+		t.failed = &FailedWrite{began, err}
+	default:
+		t.failed.Err = err
 	}
-	return nil
+	return err
 }
 
 // plan returns the condition to write now, if any.
@@ -109,6 +118,7 @@ func (c *Controller) plan(uid types.UID) (*corev1.Pod, *corev1.PodCondition) {
 	}
 	condition := t.next(c.states(uid))
 	if condition == nil {
+		t.failed = nil
 		return nil, nil
 	}
 	if isTrue(condition) && !t.openings.TryAccept() {

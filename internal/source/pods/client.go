@@ -34,6 +34,15 @@ func NewClient(kubeconfig, userAgent string) (*rest.RESTClient, error) {
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	config.QPS, config.Burst = 50, 100 // as the kubelet, which writes the same pods' statuses
+	// Only an HTTP/2 ping tells a frozen server from a quiet watch. It is no request, so it is not
+	// authenticated, queued or audited. client-go takes 45 s over it, unless these say otherwise.
+	for name, seconds := range map[string]string{"HTTP2_READ_IDLE_TIMEOUT_SECONDS": "4", "HTTP2_PING_TIMEOUT_SECONDS": "6"} {
+		if os.Getenv(name) == "" {
+			if err := os.Setenv(name, seconds); err != nil {
+				return nil, err
+			}
+		}
+	}
 	return rest.RESTClientFor(config)
 }
 

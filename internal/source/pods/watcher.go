@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 )
 
 const byUID, byAddress = "uid", "address"
@@ -21,6 +22,7 @@ type Watcher struct {
 	store      cache.Indexer
 	controller cache.Controller
 	handlers   []func(old, current *corev1.Pod)
+	contact    contact
 }
 
 // NewWatcher returns a watcher that is empty until it runs.
@@ -32,7 +34,7 @@ func NewWatcher(client *rest.RESTClient, node string) *Watcher {
 		fields.OneTermNotEqualSelector("status.phase", string(corev1.PodFailed)),
 	)
 	store, controller := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(client, "pods", metav1.NamespaceAll, selector),
+		ListerWatcher: w.contact.observe(cache.NewListWatchFromClient(client, "pods", metav1.NamespaceAll, selector)),
 		ObjectType:    &corev1.Pod{},
 		Handler: cache.ResourceEventHandlerFuncs{
 			AddFunc:    func(object any) { w.changed(nil, asPod(object)) },
@@ -97,7 +99,10 @@ func (w *Watcher) changed(old, current *corev1.Pod) {
 }
 
 // Run watches until ctx ends. While the API server is away, the pods stay as they were.
-func (w *Watcher) Run(ctx context.Context) { w.controller.RunWithContext(ctx) }
+func (w *Watcher) Run(ctx context.Context) {
+	// The informer would log every failed try. [Watcher.Gap] has the cause.
+	w.controller.RunWithContext(klog.NewContext(ctx, klog.Logger{}))
+}
 
 // Synced reports that the handlers have seen the first list of pods.
 func (w *Watcher) Synced() bool { return w.controller.HasSynced() }

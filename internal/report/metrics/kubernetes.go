@@ -1,0 +1,73 @@
+package metrics
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// maxExplained caps the series of explained failures. The one that has been still for longest makes room.
+const maxExplained = 256
+
+var (
+	kubernetesConnected = daemonFamilies.gauge("nolinger_kubernetes_connected", "1 while the node's pods are watched, and 0 if the API server is lost. Needs `--kubernetes`.")
+	gatesUnwritten      = daemonFamilies.gauge("nolinger_gates_unwritten", "Readiness gates whose write has been failing for 5 s. Needs `--kubernetes`.")
+	explainedFailures   = daemonFamilies.counter("nolinger_explained_failures_total",
+		"[Explained](kubernetes.md#why-a-probe-failed) failures of the kubelet's probes, in the 256 latest series. Each is 0 at its first scrape.", "namespace", "pod", "effect", "cause")
+)
+
+// Kubernetes holds the series that only a daemon with --kubernetes has.
+type Kubernetes struct {
+	connected func() bool
+	unwritten func() int
+
+	mu        sync.Mutex
+	explained []explainedSeries // the last to have grown is last
+}
+
+type explainedSeries struct {
+	labels  [4]string
+	count   float64
+	scraped bool
+}
+
+// Kubernetes adds those series. Call it at most once.
+func (m *Metrics) Kubernetes(connected func() bool, unwritten func() int) *Kubernetes {
+	k := &Kubernetes{connected: connected, unwritten: unwritten}
+	m.registry.MustRegister(k)
+	return k
+}
+
+// Explained counts one failure.
+func (k *Kubernetes) Explained(namespace, pod, effect, cause string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	series := explainedSeries{labels: [4]string{namespace, pod, effect, cause}}
+	if i := slices.IndexFunc(k.explained, func(s explainedSeries) bool { return s.labels == series.labels }); i >= 0 {
+		series = k.explained[i]
+		k.explained = slices.Delete(k.explained, i, i+1)
+	} else if len(k.explained) == maxExplained {
+		k.explained = slices.Delete(k.explained, 0, 1)
+	}
+	series.count++
+	k.explained = append(k.explained, series)
+}
+
+// Describe implements [prometheus.Collector].
+func (*Kubernetes) Describe(out chan<- *prometheus.Desc) {
+	(&families{kubernetesConnected, gatesUnwritten, explainedFailures}).describe(out)
+}
+
+// Collect implements [prometheus.Collector].
+func (k *Kubernetes) Collect(out chan<- prometheus.Metric) {
+	kubernetesConnected.send(out, oneIf[k.connected()])
+	gatesUnwritten.send(out, float64(k.unwritten()))
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for i, series := range k.explained {
+		// increase() cannot see the step from no series to a first value.
+		explainedFailures.send(out, oneIf[series.scraped]*series.count, series.labels[:]...)
+		k.explained[i].scraped = true
+	}
+}
