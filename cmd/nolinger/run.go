@@ -35,6 +35,7 @@ type runFlags struct {
 
 	kubernetes     kubernetesFlags
 	kubeletMetrics bool
+	metrics        metricFlags
 	shield         shieldFlags
 }
 
@@ -69,6 +70,7 @@ A flag beats its variable. Separate the values of a repeated flag with colons.`,
 	flags.BoolVar(&f.kubeletMetrics, "kubelet-metrics", false, "also export the kubelet's prober_probe_total and prober_probe_duration_seconds")
 	f.kubernetes.add(command)
 	f.shield.add(command)
+	f.metrics.add(command)
 	addExecFlag(command, &f.daemon.AllowExec)
 	addEngineFlag(command, &f.daemon.Engine)
 	addSocketFlags(command, &f.daemon.Socket)
@@ -87,7 +89,7 @@ func (f *runFlags) check() error {
 	if f.daemon.MaxUnknown <= 0 {
 		return usagef("--max-unknown must be above zero")
 	}
-	return cmp.Or(checkListenFlag("--listen", f.listen), checkSocketFlags(f.daemon.Socket), f.shield.check(f.daemon.Socket))
+	return cmp.Or(checkListenFlag("--listen", f.listen), checkSocketFlags(f.daemon.Socket), f.shield.check(f.daemon.Socket), f.metrics.check())
 }
 
 func (f *runFlags) run(command *cobra.Command) error {
@@ -106,6 +108,7 @@ func (f *runFlags) run(command *cobra.Command) error {
 		return err
 	}
 	series := metrics.New(version(), f.kubeletMetrics)
+	f.metrics.apply(series, f.kubernetes.watcher)
 	f.daemon.Logger, f.daemon.Observe = logger, series.Observe
 	d, err := daemon.New(f.daemon)
 	if err != nil {
@@ -225,6 +228,7 @@ func (l *fileLoader) apply(set files.Set) {
 		l.logger.Warn("some probes are listed but not run", "probes", count, "why", why)
 	}
 	l.series.SetConfigErrors(errs)
+	l.series.SetFileProbes(len(set.Probes))
 	l.logger.Info("probe files loaded", "probes", len(set.Probes), "errors", errs)
 	// A rollout must not proceed on a daemon whose files gave it nothing but errors.
 	if errs == 0 || len(set.Probes) > 0 {

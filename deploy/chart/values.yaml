@@ -55,6 +55,13 @@ api:
   # Its keys are mounted in /etc/nolinger/web.
   webConfigSecret: ""
 
+metrics:
+  # Labels of a probe, or of its pod, to copy to its series and alerts, each as KEY or NAME=KEY.
+  # With severity among them, a pod's author chooses the severity of its alerts.
+  labels: []
+  # How many probes of a node get series of their own, failing ones first.
+  maxProbeSeries: 1000
+
 # For the Prometheus Operator. Needs api.expose.
 podMonitor:
   enabled: false

@@ -15,6 +15,8 @@ type Cause struct {
 	Severity Verdict
 	// Holder is whom it names as holding what ran short, or empty if that is not known.
 	Holder string
+	// HolderPod is its pod, as in [Consumer], or empty.
+	HolderPod string
 	// Destination is set if only the ports towards it ran short.
 	Destination netip.AddrPort
 }
@@ -66,9 +68,9 @@ func CauseOf(s *Snapshot, fact finding.Fact) Cause {
 	alone.facts = []gradedFact{{Warning, fact}}
 	alone.show()
 	fact.Culprit.Pod = cmp.Or(s.PodNames[fact.Culprit.Pod], fact.Culprit.Pod)
-	cause := Cause{Message: alone.Findings[0].Message, Holder: fact.Culprit.String()}
+	cause := Cause{Message: alone.Findings[0].Message, Holder: fact.Culprit.String(), HolderPod: fact.Culprit.Pod}
 	if fact.Holder.Source.IsValid() {
-		cause.Holder = fact.Holder.String()
+		cause.Holder, cause.HolderPod = fact.Holder.String(), fact.Holder.Pod
 	}
 	if slices.Contains(destinationKinds, fact.Kind) {
 		cause.Destination = fact.Destination

@@ -23,6 +23,7 @@ func TestKubernetes(t *testing.T) {
 	}{
 		{"chosen pods are followed", testChosenPods},
 		{"the kubelet's probes are shown", testKubeletProbesAreShown},
+		{"a pod's labels reach its series", testPodLabelsReachSeries},
 		{"probes stay on their pod", testConfinement},
 		{"bad annotations", testBadAnnotations},
 		{"gates", testGates},

@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -72,6 +73,12 @@ func TestDashboardsAndAlertsShowAFailingAppAndAnExhaustedNode(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			for _, alert := range []string{"NolingerPortsRunningOut", "NolingerPortsExhausted", "NolingerProbeFailing"} {
 				p.awaitData(t, `ALERTS{alertname="`+alert+`"}`)
+			}
+			for _, alert := range []string{"NolingerPortsRunningOut", "NolingerPortsExhausted"} {
+				comm, err := os.ReadFile("/proc/self/comm")
+				must(t, err)
+				got := p.awaitAlert(t, alert, nil, "Holder: "+strings.TrimSpace(string(comm)))
+				expectText(t, d.get(t, "/api/v1/node"), regexp.QuoteMeta(got.Labels["holder"]))
 			}
 			p.expectPanels(t, wantedReadings(t, name, d.node(t).Conntrack.Max))
 			p.expectVariables(t, map[string]string{"node": name + "=" + d.address, "namespace": "shop", "pod": "web"})

@@ -36,6 +36,7 @@ func TestDeploy(t *testing.T) {
 	t.Run("engine", c.testEngine)
 	t.Run("shield values", c.testShieldValues)
 	t.Run("upgrade from before the shield", c.testUpgradeFromBeforeTheShield)
+	t.Run("metric values", c.testMetricValues)
 	t.Run("pod monitor", c.testPodMonitor)
 	t.Run("dashboards", c.testDashboards)
 	t.Run("prometheus rule", c.testPrometheusRule)

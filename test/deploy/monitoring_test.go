@@ -16,6 +16,7 @@ import (
 const (
 	rulesFile = chart + "/rules/nolinger.yaml"
 	ruleCases = "testdata/alerts.yaml"
+	moreCases = "testdata/on_call.yaml"
 	runbooks  = "https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md"
 )
 
@@ -45,7 +46,7 @@ func parseYAML[T any](t *testing.T, text string) (value T) {
 
 func TestAlertsFireWhenTheyShouldAndOnlyThen(t *testing.T) {
 	promtool := testlab.NeedProgram(t, "promtool")
-	for _, args := range [][]string{{"check", "rules", rulesFile}, {"test", "rules", ruleCases}} {
+	for _, args := range [][]string{{"check", "rules", rulesFile}, {"test", "rules", ruleCases, moreCases}} {
 		if output, err := exec.Command(promtool, args...).CombinedOutput(); err != nil {
 			t.Errorf("promtool %q: %v\n%s", args, err, output)
 		}
@@ -53,7 +54,7 @@ func TestAlertsFireWhenTheyShouldAndOnlyThen(t *testing.T) {
 }
 
 func TestEachAlertHasACaseAndARunbook(t *testing.T) {
-	cases, sections := readFile(t, ruleCases), readFile(t, root+"/docs/runbooks.md")
+	cases, sections := readFile(t, ruleCases)+readFile(t, moreCases), readFile(t, root+"/docs/runbooks.md")
 	alerts := 0
 	for _, group := range parseYAML[ruleGroups](t, readFile(t, rulesFile)).Groups {
 		for _, rule := range group.Rules {
@@ -106,5 +107,18 @@ func (c cluster) testPrometheusRule(t *testing.T) {
 	want := parseYAML[ruleGroups](t, strings.ReplaceAll(readFile(t, rulesFile), runbooks, wiki))
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("rules (-file +chart):\n%s", diff)
+	}
+}
+
+func (c cluster) testMetricValues(t *testing.T) {
+	for value, want := range map[string]string{
+		"metrics.labels={team,app=app.kubernetes.io/name}": "--metric-labels=team,app=app.kubernetes.io/name",
+		"metrics.maxProbeSeries=2000000":                   "--max-probe-series=2000000",
+		"metrics=null":                                     "",
+	} {
+		text := c.mustHelm(t, "template", chart, "--show-only=templates/daemonset.yaml", "--set="+value)
+		if got := strings.Join(regexp.MustCompile(`--(metric-labels|max-probe-series)[^"\n]*`).FindAllString(text, -1), " "); got != want {
+			t.Errorf("%s gives %q, want %q", value, got, want)
+		}
 	}
 }

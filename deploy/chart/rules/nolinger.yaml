@@ -13,49 +13,76 @@ groups:
         expr: |
           histogram_quantile(0.99, rate(nolinger_schedule_lag_seconds_bucket[5m]))
           or histogram_quantile(0.99, rate(nolinger_schedule_lag_seconds[5m]))
+      # The next four alerts take the holder that was named last, so they keep it when the shortage is over.
+      - record: nolinger:shortage_holder:timestamp
+        expr: timestamp(nolinger_shortage_holder_info)
 
       # No `for`: the warning may be only seconds ahead. The range keeps a wavering forecast from flapping.
-      - alert: NolingerPortsRunningOut
+      - record: nolinger:ports_running_out
         expr: |
           min_over_time(nolinger_destination_ports_exhaustion_seconds[1m]) < 600
           or nolinger:destination_ports_taken:ratio >= 0.7
+      - alert: NolingerPortsRunningOut
+        expr: |
+          nolinger:ports_running_out + on (job, instance, destination) group_left (holder, holder_namespace, holder_pod)
+            0 * topk by (job, instance, destination) (1, max_over_time(nolinger:shortage_holder:timestamp{shortage="ports"}[1m]))
+          or on (job, instance, destination) nolinger:ports_running_out
         labels:
           severity: warning
+          holder: '{{ or $labels.holder "not known" }}'
         annotations:
-          summary: '{{ or $labels.node $labels.instance }} is running out of ports towards {{ $labels.destination }}.'
+          summary: '{{ or $labels.node $labels.instance }} is running out of ports towards {{ $labels.destination }}. Holder: {{ or $labels.holder "not known" }}.'
           runbook_url: https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md#nolingerportsrunningout
 
       # increase() misses what a new daemon counted before its first scrape.
-      - alert: NolingerPortsExhausted
+      - record: nolinger:ports_exhausted
         expr: |
           increase(nolinger_port_allocation_failures_total[5m]) > 0
           or (nolinger_port_allocation_failures_total > 0 and on (job, instance) process_start_time_seconds > time() - 300)
+      - alert: NolingerPortsExhausted
+        expr: |
+          nolinger:ports_exhausted + on (job, instance) group_left (holder, holder_namespace, holder_pod)
+            0 * topk by (job, instance) (1, max_over_time(nolinger:shortage_holder:timestamp{shortage="no_port"}[5m]))
+          or on (job, instance) nolinger:ports_exhausted
         labels:
           severity: critical
+          holder: '{{ or $labels.holder "not known" }}'
         annotations:
-          summary: 'Connects on {{ or $labels.node $labels.instance }} found no free port.'
+          summary: 'Connects on {{ or $labels.node $labels.instance }} found no free port. Holder: {{ or $labels.holder "not known" }}.'
           runbook_url: https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md#nolingerportsexhausted
 
-      - alert: NolingerConntrackRunningOut
+      - record: nolinger:conntrack_running_out
         expr: |
           min_over_time(nolinger_conntrack_exhaustion_seconds[1m]) < 600
           or nolinger:conntrack_taken:ratio >= 0.7
+      - alert: NolingerConntrackRunningOut
+        expr: |
+          nolinger:conntrack_running_out + on (job, instance) group_left (holder, holder_namespace, holder_pod)
+            0 * topk by (job, instance) (1, max_over_time(nolinger:shortage_holder:timestamp{shortage="conntrack"}[1m]))
+          or on (job, instance) nolinger:conntrack_running_out
         labels:
           severity: warning
+          holder: '{{ or $labels.holder "not known" }}'
         annotations:
-          summary: 'The conntrack table of {{ or $labels.node $labels.instance }} is filling up.'
+          summary: 'The conntrack table of {{ or $labels.node $labels.instance }} is filling up. Holder: {{ or $labels.holder "not known" }}.'
           runbook_url: https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md#nolingerconntrackrunningout
 
       # The kernel also counts each packet that loses a race, so those and a few others matter only in a fuller table.
-      - alert: NolingerConntrackDropping
+      - record: nolinger:conntrack_dropping
         expr: |
           (increase(nolinger_conntrack_drops_total[5m]) > 50
             unless increase(nolinger_conntrack_drops_total[5m]) - increase(nolinger_conntrack_insert_failed_total[5m]) <= 50)
           or (increase(nolinger_conntrack_drops_total[5m]) > 0 and max_over_time(nolinger:conntrack_taken:ratio[5m]) >= 0.9)
+      - alert: NolingerConntrackDropping
+        expr: |
+          nolinger:conntrack_dropping + on (job, instance) group_left (holder, holder_namespace, holder_pod)
+            0 * topk by (job, instance) (1, max_over_time(nolinger:shortage_holder:timestamp{shortage="conntrack"}[5m]))
+          or on (job, instance) nolinger:conntrack_dropping
         labels:
           severity: critical
+          holder: '{{ or $labels.holder "not known" }}'
         annotations:
-          summary: 'Conntrack on {{ or $labels.node $labels.instance }} is dropping packets.'
+          summary: 'Conntrack on {{ or $labels.node $labels.instance }} is dropping packets. Holder: {{ or $labels.holder "not known" }}.'
           runbook_url: https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md#nolingerconntrackdropping
 
       # A reason's series can begin above zero, which increase() misses. So a new series counts too,
@@ -75,23 +102,103 @@ groups:
           summary: '{{ or $labels.node $labels.instance }} kept probes from a verdict: {{ $labels.reason }}.'
           runbook_url: https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md#nolingernodefailsprobes
 
+      # A summary looks up the target and the reason. As a label, a new reason would make a new alert and begin its wait again.
       - alert: NolingerProbeFailing
         expr: nolinger_probe_state == 0
         for: 5m
         labels:
-          severity: warning
+          severity: '{{ or $labels.severity "warning" }}'
         annotations:
-          summary: 'The probe {{ $labels.probe }} on {{ or $labels.node $labels.instance }} is failing.'
+          summary: >-
+            {{ $info := printf "nolinger_probe_info{job=%q,instance=%q,probe=%q}" $labels.job $labels.instance $labels.probe | query -}}
+            The probe {{ $labels.probe }}{{ with $info }}{{ $target := first . | label "target" }}{{ if ne $target $labels.probe }} of {{ $target }}{{ end }}{{ end }}
+            on {{ or $labels.node $labels.instance }} is failing{{ with $info }}{{ with first . | label "reason" }}: {{ . }}{{ end }}{{ end }}.
           runbook_url: https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md#nolingerprobefailing
+
+      # A single outage is left to NolingerProbeFailing: runs must go on both passing and failing, or the state must have fallen twice.
+      - alert: NolingerProbeFailsOften
+        expr: |
+          rate(nolinger_probe_runs_total{result="failure"}[5m])
+            / ignoring (result) sum without (result) (rate(nolinger_probe_runs_total{result!="unknown"}[5m])) > 0.25
+          and ignoring (result) (
+            (rate(nolinger_probe_runs_total{result="failure"}[2m]) > 0 and ignoring (result) rate(nolinger_probe_runs_total{result="success"}[2m]) > 0)
+            or ignoring (result) resets(nolinger_probe_state[15m]) > 1
+          )
+          and nolinger_probe_state
+          unless max_over_time(nolinger_probe_state[5m]) == 0
+        for: 3m
+        labels:
+          severity: '{{ or $labels.severity "warning" }}'
+        annotations:
+          summary: >-
+            {{ $info := printf "nolinger_probe_info{job=%q,instance=%q,probe=%q}" $labels.job $labels.instance $labels.probe | query -}}
+            The probe {{ $labels.probe }}{{ with $info }}{{ $target := first . | label "target" }}{{ if ne $target $labels.probe }} of {{ $target }}{{ end }}{{ end }}
+            on {{ or $labels.node $labels.instance }} failed {{ $value | humanizePercentage }} of its runs in 5 minutes{{ with $info }}{{ with first . | label "reason" }}: {{ . }}{{ end }}{{ end }}.
+          runbook_url: https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md#nolingerprobefailsoften
 
       - alert: NolingerProbeUnknown
         expr: nolinger_probe_state == -1
         for: 10m
         labels:
+          severity: '{{ or $labels.severity "warning" }}'
+        annotations:
+          summary: >-
+            {{ $info := printf "nolinger_probe_info{job=%q,instance=%q,probe=%q}" $labels.job $labels.instance $labels.probe | query -}}
+            The probe {{ $labels.probe }}{{ with $info }}{{ $target := first . | label "target" }}{{ if ne $target $labels.probe }} of {{ $target }}{{ end }}{{ end }}
+            on {{ or $labels.node $labels.instance }} has no verdict{{ with $info }}{{ with first . | label "reason" }}: {{ . }}{{ end }}{{ end }}.
+          runbook_url: https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md#nolingerprobeunknown
+
+      # A run that cannot connect sees no certificate, which must not end the alert.
+      - alert: NolingerCertificateEndsSoon
+        expr: |
+          last_over_time(nolinger_probe_certificate_expiry_timestamp_seconds[1h]) < time() + 14 * 86400
+          and nolinger_probe_state
+        for: 5m
+        labels:
+          severity: '{{ or $labels.severity "warning" }}'
+        annotations:
+          summary: >-
+            {{ $info := printf "nolinger_probe_info{job=%q,instance=%q,probe=%q}" $labels.job $labels.instance $labels.probe | query -}}
+            The probe {{ $labels.probe }}{{ with $info }}{{ $target := first . | label "target" }}{{ if ne $target $labels.probe }} of {{ $target }}{{ end }}{{ end }}
+            on {{ or $labels.node $labels.instance }} saw a certificate that is valid until {{ $value | humanizeTimestamp }}.
+          runbook_url: https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md#nolingercertificateendssoon
+
+      # All probes of the files are gone, or over half, or one that was being alerted on. Those of pods come and go, and do not count.
+      - alert: NolingerProbesVanished
+        expr: |
+          nolinger_file_probes == 0 and on (job, instance) max_over_time(nolinger_file_probes[1d]) > 0
+          or nolinger_file_probes < on (job, instance) group_left max by (job, instance) (max_over_time(nolinger_file_probes[1h])) / 2
+          or (
+            nolinger_file_probes < on (job, instance) group_left max by (job, instance) (max_over_time(nolinger_file_probes[15m]))
+            and on (job, instance) (
+              last_over_time(ALERTS{alertname="NolingerProbeFailing", alertstate="firing", pod=""}[15m])
+              unless on (job, instance, probe) nolinger_probe_state
+            )
+          )
+        for: 30s
+        labels:
           severity: warning
         annotations:
-          summary: 'The probe {{ $labels.probe }} on {{ or $labels.node $labels.instance }} has no verdict.'
-          runbook_url: https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md#nolingerprobeunknown
+          summary: 'Probes have vanished from the files on {{ or $labels.node $labels.instance }}, and their alerts with them. Left: {{ $value }}.'
+          runbook_url: https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md#nolingerprobesvanished
+
+      - alert: NolingerAPIServerLost
+        expr: nolinger_kubernetes_connected == 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'nolinger on {{ or $labels.node $labels.instance }} has lost the API server, so it sees no change of pods.'
+          runbook_url: https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md#nolingerapiserverlost
+
+      - alert: NolingerGatesUnwritten
+        expr: nolinger_gates_unwritten > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'nolinger on {{ or $labels.node $labels.instance }} cannot write readiness gates. Pods affected: {{ $value }}.'
+          runbook_url: https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md#nolingergatesunwritten
 
       # A restart of the kubelet turns the shield off for a moment.
       - alert: NolingerShieldNotOn

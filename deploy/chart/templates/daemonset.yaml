@@ -70,6 +70,15 @@ spec:
             {{- if .Values.probe.configMap }}
             - --file=/etc/nolinger/probes
             {{- end }}
+            {{- with .Values.metrics }}
+            {{- with .labels }}
+            - {{ join "," . | printf "--metric-labels=%s" | quote }}
+            {{- end }}
+            {{- /* The default is left out, so that an older image still starts. */}}
+            {{- if ne (.maxProbeSeries | default 1000 | int) 1000 }}
+            - --max-probe-series={{ int .maxProbeSeries }}
+            {{- end }}
+            {{- end }}
             {{- if .Values.api.webConfigSecret }}
             - --web-config-file=/etc/nolinger/web/web-config.yaml
             {{- end }}

@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -35,6 +36,13 @@ func (all *families) counter(name, help string, labels ...string) family {
 func (all *families) histogram(name, help string, labels ...string) family {
 	f := family{name: name, help: help, labels: labels, isHistogram: true}
 	*all = append(*all, f)
+	return f
+}
+
+// with is the family with further labels, before its own.
+func (f family) with(labels []string) family {
+	f.labels = slices.Concat(labels, f.labels)
+	f.desc = prometheus.NewDesc(f.name, f.help, f.labels, nil)
 	return f
 }
 

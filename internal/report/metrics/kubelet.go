@@ -24,6 +24,7 @@ var probeTypes = map[probe.Kind]string{probe.Liveness: "Liveness", probe.Readine
 // kubeletMetrics are the kubelet's own two, so that its dashboards and alerts work.
 type kubeletMetrics struct {
 	daemon   *daemon.Daemon
+	limit    int
 	total    *prometheus.CounterVec
 	duration *prometheus.HistogramVec
 
@@ -44,6 +45,7 @@ type kubeletSeries struct {
 
 func newKubeletMetrics() *kubeletMetrics {
 	return &kubeletMetrics{
+		limit:    DefaultMaxProbes,
 		total:    proberTotal.counterVec(),
 		duration: proberDuration.histogramVec(prometheus.HistogramOpts{}),
 		series:   make(map[kubeletKey]*kubeletSeries),
@@ -67,7 +69,7 @@ func (m *kubeletMetrics) observe(run daemon.Run) {
 	defer m.mu.Unlock()
 	series := m.series[key]
 	if series == nil {
-		if len(m.series) == maxNamedProbes {
+		if len(m.series) >= m.limit {
 			return
 		}
 		series = new(kubeletSeries)

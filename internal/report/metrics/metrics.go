@@ -17,6 +17,7 @@ var (
 	daemonFamilies families
 
 	configErrors = daemonFamilies.gauge("nolinger_config_errors", "Errors in the probe files as last read. A file with an error keeps its last good probes.")
+	fileProbes   = daemonFamilies.gauge("nolinger_file_probes", "Probes that the probe files give. Absent until files have been read.")
 	buildInfo    = daemonFamilies.gauge("nolinger_build_info", "Always 1; the label gives the version.", "version")
 )
 
@@ -26,15 +27,22 @@ type Metrics struct {
 	Node   func() conntrack.Snapshot
 	Shield func() shield.Status
 
+	// These may be set before it too. MaxProbes caps the probes that get series of their own, and Labels are copied to those.
+	MaxProbes int
+	Labels    []CopiedLabel
+	// PodLabels is asked at each scrape. Were a pod's labels in its probes' specs, a change of one would restart them.
+	PodLabels func(uid string) map[string]string
+
 	registry *prometheus.Registry
 	runs     *runMetrics
 	kubelet  *kubeletMetrics // nil unless asked for
 	problems prometheus.Gauge
+	loaded   *prometheus.GaugeVec
 }
 
 // New returns metrics that know of no daemon yet: the daemon needs [Metrics.Observe] first.
 func New(version string, withKubelets bool) *Metrics {
-	m := &Metrics{registry: prometheus.NewRegistry()}
+	m := &Metrics{MaxProbes: DefaultMaxProbes, registry: prometheus.NewRegistry(), loaded: fileProbes.gaugeVec()}
 	m.runs = newRunMetrics(m.registry)
 	if withKubelets {
 		m.kubelet = newKubeletMetrics()
@@ -42,7 +50,7 @@ func New(version string, withKubelets bool) *Metrics {
 	m.problems = configErrors.gaugeVec().WithLabelValues()
 	build := buildInfo.gaugeVec().WithLabelValues(version)
 	build.Set(1)
-	m.registry.MustRegister(m.problems, build, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.registry.MustRegister(m.problems, m.loaded, build, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
 
@@ -57,11 +65,14 @@ func (m *Metrics) Observe(run daemon.Run) {
 // SetConfigErrors records how many errors the probe files have.
 func (m *Metrics) SetConfigErrors(count int) { m.problems.Set(float64(count)) }
 
+// SetFileProbes records how many probes the files give.
+func (m *Metrics) SetFileProbes(count int) { m.loaded.WithLabelValues().Set(float64(count)) }
+
 // Handler serves the metrics, with those that are read from d at each scrape. Call it once.
 func (m *Metrics) Handler(d *daemon.Daemon) http.Handler {
-	m.registry.MustRegister(probeCollector{d}, nodeCollector{m.Node}, shieldCollector{m.Shield})
+	m.registry.MustRegister(probeCollector{m, d}, nodeCollector{m.Node}, shieldCollector{m.Shield})
 	if m.kubelet != nil {
-		m.kubelet.daemon = d
+		m.kubelet.daemon, m.kubelet.limit = d, m.MaxProbes
 		m.registry.MustRegister(m.kubelet)
 	}
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{

@@ -90,6 +90,7 @@ func (c nodeCollector) Collect(out chan<- prometheus.Metric) {
 	sendKnown(out, tableFailedInserts, node.Conntrack.InsertFailed)
 	sendKnown(out, tableEarlyDrops, node.Conntrack.EarlyDrops)
 	sendHolders(out, &node)
+	sendShortageHolders(out, &node)
 	sendVerdictAndSight(out, &node)
 	sendProbeCosts(out, node.KubeletProbes)
 	sendConsumers(out, node.Consumers)

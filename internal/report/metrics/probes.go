@@ -1,7 +1,8 @@
 package metrics
 
 import (
-	"slices"
+	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -9,19 +10,17 @@ import (
 	"github.com/nolinger/nolinger/probe"
 )
 
-// maxNamedProbes caps the probes that get series of their own.
-const maxNamedProbes = 1000
-
 var (
 	probeFamilies families
 	probeLabels   = []string{"probe", "kind", "namespace", "pod"}
 
 	probesByState  = probeFamilies.gauge("nolinger_probes", "Probes by state after thresholds; inactive ones are listed but never run.", "state")
 	probesByEngine = probeFamilies.gauge("nolinger_probes_by_engine", "Active probes by the engine that they now use: socket or packet.", "engine")
-	probesUnnamed  = probeFamilies.gauge("nolinger_probes_without_series", "Probes past the cap of 1,000 that have series of their own. Healthy ones are left out first.")
+	probesUnnamed  = probeFamilies.gauge("nolinger_probes_without_series", "Probes that have no series of their own, being past `--max-probe-series`.")
 	holdingBack    = probeFamilies.gauge("nolinger_holding_back", "1 while the conntrack table is nearly full, so that probes which would add entries are slowed.")
 	incidents      = probeFamilies.counter("nolinger_incidents_total", "Spells of node trouble; /api/v1/incidents has the last hundred.")
 	probeState     = probeFamilies.gauge("nolinger_probe_state", "A probe's state after thresholds: 1 success, 0 failure, -1 unknown.", probeLabels...)
+	probeInfo      = probeFamilies.gauge("nolinger_probe_info", "Always 1; a probe's target, less any query, password or arguments, and the reason of its last run that did not pass.", append(probeLabels, "target", "reason")...)
 	probeDuration  = probeFamilies.gauge("nolinger_probe_last_duration_seconds", "How long a probe's last run took.", probeLabels...)
 	probeExpiry    = probeFamilies.gauge("nolinger_probe_certificate_expiry_timestamp_seconds", "When the chain that a probe last verified expires, or else the first of the certificates that it saw.", probeLabels...)
 	probeRuns      = probeFamilies.counter("nolinger_probe_runs_total", "A probe's runs; a warning counts as a success.", append(probeLabels, "result")...)
@@ -29,12 +28,15 @@ var (
 
 var stateValues = map[probe.Outcome]float64{probe.Success: 1, probe.Failure: 0, probe.Unknown: -1}
 
-type probeCollector struct{ daemon *daemon.Daemon }
+type probeCollector struct {
+	metrics *Metrics
+	daemon  *daemon.Daemon
+}
 
 func (probeCollector) Describe(out chan<- *prometheus.Desc) { probeFamilies.describe(out) }
 
 func (c probeCollector) Collect(out chan<- prometheus.Metric) {
-	counts, byState := make(map[probe.Outcome]int), make(map[probe.Outcome][]daemon.Status)
+	counts, list := make(map[probe.Outcome]int), shortlist{limit: c.metrics.MaxProbes, now: time.Now()}
 	var active, inactive, onPackets int
 	for status := range c.daemon.Probes() {
 		if status.Spec.Inactive != "" {
@@ -45,9 +47,8 @@ func (c probeCollector) Collect(out chan<- prometheus.Metric) {
 		if status.Last.Engine == probe.Packets {
 			onPackets++
 		}
-		if counts[status.State]++; counts[status.State] <= maxNamedProbes {
-			byState[status.State] = append(byState[status.State], status)
-		}
+		counts[status.State]++
+		list.offer(status)
 	}
 	for state := range stateValues {
 		probesByState.send(out, float64(counts[state]), string(state))
@@ -55,12 +56,9 @@ func (c probeCollector) Collect(out chan<- prometheus.Metric) {
 	probesByState.send(out, float64(inactive), "inactive")
 	probesByEngine.send(out, float64(active-onPackets), string(probe.Sockets))
 	probesByEngine.send(out, float64(onPackets), string(probe.Packets))
-	named := slices.Concat(byState[probe.Failure], byState[probe.Unknown], byState[probe.Success])
-	named = named[:min(len(named), maxNamedProbes)]
+	named := list.best()
 	probesUnnamed.send(out, float64(active-len(named)))
-	for _, status := range named {
-		sendProbe(out, status)
-	}
+	c.sendProbes(out, named)
 	var held, newest float64
 	if c.daemon.HoldingBack() {
 		held = 1
@@ -72,19 +70,36 @@ func (c probeCollector) Collect(out chan<- prometheus.Metric) {
 	incidents.send(out, newest)
 }
 
-func sendProbe(out chan<- prometheus.Metric, status daemon.Status) {
-	labels := []string{status.Spec.Name, string(status.Spec.Kind), "", ""}
-	if container := status.Spec.Container; container != nil {
-		labels[2], labels[3] = container.Namespace, container.Pod
+// probeSeries are the families of the probes that have one set of copied labels.
+type probeSeries struct{ state, info, duration, expiry, runs family }
+
+func (c probeCollector) sendProbes(out chan<- prometheus.Metric, named []candidate) {
+	byNames := make(map[string]*probeSeries)
+	for _, each := range named {
+		names, values := c.metrics.copiedLabels(each.status.Spec)
+		key := strings.Join(names, ",")
+		if byNames[key] == nil {
+			byNames[key] = &probeSeries{probeState.with(names), probeInfo.with(names), probeDuration.with(names), probeExpiry.with(names), probeRuns.with(names)}
+		}
+		byNames[key].send(out, each.status, values)
 	}
-	probeState.send(out, stateValues[status.State], labels...)
+}
+
+func (s *probeSeries) send(out chan<- prometheus.Metric, status *daemon.Status, labels []string) {
+	var namespace, pod string
+	if container := status.Spec.Container; container != nil {
+		namespace, pod = container.Namespace, container.Pod
+	}
+	labels = append(labels, status.Spec.Name, string(status.Spec.Kind), namespace, pod)
+	s.state.send(out, stateValues[status.State], labels...)
+	s.info.send(out, 1, append(labels, publicTarget(status.Spec), string(status.LastFailure.Reason))...)
 	if status.Last.Outcome != "" {
-		probeDuration.send(out, status.Last.Duration.Seconds(), labels...)
+		s.duration.send(out, status.Last.Duration.Seconds(), labels...)
 	}
 	if expiry := status.Last.CertificateExpiry; !expiry.IsZero() {
-		probeExpiry.send(out, float64(expiry.Unix()), labels...)
+		s.expiry.send(out, float64(expiry.Unix()), labels...)
 	}
-	probeRuns.send(out, float64(status.Counts.Success), append(labels, string(probe.Success))...)
-	probeRuns.send(out, float64(status.Counts.Failure), append(labels, string(probe.Failure))...)
-	probeRuns.send(out, float64(status.Counts.Unknown), append(labels, string(probe.Unknown))...)
+	s.runs.send(out, float64(status.Counts.Success), append(labels, string(probe.Success))...)
+	s.runs.send(out, float64(status.Counts.Failure), append(labels, string(probe.Failure))...)
+	s.runs.send(out, float64(status.Counts.Unknown), append(labels, string(probe.Unknown))...)
 }

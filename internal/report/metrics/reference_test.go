@@ -25,10 +25,10 @@ func reference() string {
 A figure that cannot be read has no series; it is never zero. The histograms of runs have classic buckets, and
 native ones for a Prometheus that asks for them. The usual %s and %s metrics are there too.
 
-A scrape stays under 15,000 series however many probes and pods there are, or under 35,000 with %s:
-at most %d probes have series of their own, failing ones first, and %d destinations and 32 consumers.
+By default a scrape stays under 15,000 series however many probes and pods there are, or under 35,000 with %s:
+at most %d probes have [series of their own](monitoring.md#labels-and-the-cap), and %d destinations and 32 consumers.
 So do %d of the shield's destinations: first those with a failed connect, then those that are not shielded.
-`, "`go_*`", "`process_*`", "`--kubelet-metrics`", maxNamedProbes, maxDestinations, maxShieldDestinations)
+`, "`go_*`", "`process_*`", "`--kubelet-metrics`", DefaultMaxProbes, maxDestinations, maxShieldDestinations)
 	for i, all := range []families{nodeFamilies, shieldFamilies, probeFamilies, runFamilies, daemonFamilies, kubeletFamilies} {
 		page += "\n## " + []string{"The node", "The shield", "Probes", "Runs", "The daemon", "With `--kubelet-metrics`"}[i]
 		page += "\n\n| name | type | labels | meaning |\n|---|---|---|---|\n"

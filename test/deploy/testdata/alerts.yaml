@@ -87,9 +87,9 @@ tests:
       - eval_time: 2m45s
         alertname: NolingerPortsRunningOut
         exp_alerts:
-          - exp_labels: {job: nolinger, instance: a, destination: "db:5432", severity: warning}
+          - exp_labels: {job: nolinger, instance: a, destination: "db:5432", severity: warning, holder: not known}
             exp_annotations:
-              summary: a is running out of ports towards db:5432.
+              summary: 'a is running out of ports towards db:5432. Holder: not known.'
               runbook_url: https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md#nolingerportsrunningout
 
   - name: a forecast alerts while most is still free

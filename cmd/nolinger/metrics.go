@@ -1,0 +1,44 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/nolinger/nolinger/internal/report/metrics"
+	"github.com/nolinger/nolinger/internal/source/pods"
+)
+
+type metricFlags struct {
+	keys      []string
+	labels    []metrics.CopiedLabel
+	maxProbes int
+}
+
+func (f *metricFlags) add(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringSliceVar(&f.keys, "metric-labels", nil, "labels of a probe, or of its pod, to copy to its series and alerts, each as `KEY` or NAME=KEY")
+	flags.IntVar(&f.maxProbes, "max-probe-series", metrics.DefaultMaxProbes, "how many probes get series of their own, failing ones first")
+}
+
+func (f *metricFlags) check() (err error) {
+	if f.maxProbes < 1 {
+		return usagef("--max-probe-series must be above zero")
+	}
+	if f.labels, err = metrics.ParseLabels(f.keys); err != nil {
+		return usagef("--metric-labels: %w", err)
+	}
+	return nil
+}
+
+// apply takes a nil watcher without --kubernetes.
+func (f *metricFlags) apply(series *metrics.Metrics, watcher *pods.Watcher) {
+	series.Labels, series.MaxProbes = f.labels, f.maxProbes
+	if watcher == nil {
+		return
+	}
+	series.PodLabels = func(uid string) map[string]string {
+		if pod := watcher.ByUID(uid); pod != nil {
+			return pod.Labels
+		}
+		return nil
+	}
+}
