@@ -75,6 +75,8 @@ type Result struct {
 	// Output is up to 256 printable bytes of a command's output, or of a body that
 	// did not match. It is never logged, and a container's probe has none.
 	Output string
+	// Status is that of the final HTTP reply, or zero if none came.
+	Status int
 	// Time is when the run began.
 	Time time.Time
 	// Duration covers the whole run.

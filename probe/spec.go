@@ -62,19 +62,25 @@ type Spec struct {
 	Protocol Protocol
 
 	// Host is an IP address without brackets, or a name. An empty host is never dialled.
-	Host string
-	Port uint16
+	Host   string
+	Port   uint16
+	Family Family
 	// TLS is nil for plaintext.
 	TLS *TLS
 
 	// Path is an HTTP probe's path and query, read as the kubelet reads httpGet.path.
 	Path string
-	// Headers are sent in order. Host, User-Agent and Accept replace the defaults.
+	// Headers are sent in order. Host, User-Agent and Accept replace the defaults. A gRPC probe sends them as metadata.
 	Headers []Header
+	// Request and Auth are nil unless an HTTP probe needs them.
+	Request *Request
+	Auth    *Auth
 	// H2C makes a plaintext HTTP probe speak HTTP/2 from the first byte.
 	H2C bool
 	// Expect is nil for the kubelet's judgement of an HTTP reply.
 	Expect *Expect
+	// Steps are what a TCP probe says and expects once it is connected.
+	Steps []Step
 	// Service is the name that a gRPC probe asks about.
 	Service string
 	// Command is an exec probe's program and arguments.
@@ -100,45 +106,12 @@ type Spec struct {
 	Labels map[string]string
 	// Application is the target of the probe that a sidecar runs when this one asks it, if any.
 	Application string
+	// Module names the blackbox_exporter module that the probe was made from, and Instance its target as written, less any secret.
+	Module, Instance string
 	// Caveat, if not empty, says why the result may mislead.
 	Caveat string
 	// Inactive, if not empty, says why the probe is listed but never run.
 	Inactive string
-}
-
-// Header is one HTTP request header.
-type Header struct {
-	Name  string
-	Value string
-	// File, if set, holds the value instead. It is read for each run, so a token may rotate.
-	File string
-}
-
-// Expect changes how an HTTP reply is judged.
-type Expect struct {
-	// Statuses are the final statuses that pass, in place of 200 to 399.
-	Statuses []StatusRange
-	// Body is a regular expression that the first 10 KiB of the body must match.
-	Body string
-	// FailOnBrokenBody makes a body that breaks off a failure instead of unknown.
-	FailOnBrokenBody bool
-}
-
-// StatusRange is an inclusive range of HTTP statuses.
-type StatusRange struct {
-	Low, High int
-}
-
-// TLS holds a probe's TLS settings. The zero value verifies no certificate and
-// offers none, as the kubelet does.
-type TLS struct {
-	// Verify checks the server's certificate, against CAFile or else the system's roots.
-	Verify bool
-	CAFile string
-	// CertFile and KeyFile hold a client certificate. Changes to the files are picked up.
-	CertFile, KeyFile string
-	// ServerName is sent and verified in place of the host.
-	ServerName string
 }
 
 // Container names the Kubernetes container that a probe belongs to.
