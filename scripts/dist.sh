@@ -16,7 +16,7 @@ epoch=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || echo 0)}
 [[ $version =~ ^[0-9A-Za-z][0-9A-Za-z.+_~-]*$ ]] || fail "VERSION may hold only letters, digits and . + _ ~ -"
 
 # gRPC's trace page calls methods by name, so the linker would keep them all.
-# Inlining swells Kubernetes' generated code, which no probe runs.
+# Inlining swells the large libraries, so only what probing and reading files run keeps it.
 GOFLAGS="${GOFLAGS:-} $(<scripts/size.flags)"
 export GOFLAGS CGO_ENABLED=0
 most_bytes=25000000
