@@ -149,7 +149,7 @@ func (b *browser) press(t *testing.T, keys ...string) {
 
 func (b *browser) emulate(t *testing.T, width int, scheme string) {
 	t.Helper()
-	b.call(t, "Emulation.setDeviceMetricsOverride", fmt.Sprintf(`{"width": %d, "height": 700, "deviceScaleFactor": 1, "mobile": false}`, width))
+	b.call(t, "Emulation.setDeviceMetricsOverride", fmt.Sprintf(`{"width": %d, "height": 800, "deviceScaleFactor": 1, "mobile": false}`, width))
 	b.call(t, "Emulation.setEmulatedMedia", fmt.Sprintf(`{"features": [{"name": "prefers-color-scheme", "value": %q}]}`, scheme))
 }
 

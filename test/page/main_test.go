@@ -31,16 +31,43 @@ func TestMain(m *testing.M) {
 }
 
 type probe struct {
-	Name    string `json:"name"`
-	URL     string `json:"url"`
-	Period  string `json:"period"`
-	Timeout string `json:"timeout"`
+	Name    string            `json:"name"`
+	URL     string            `json:"url"`
+	Period  string            `json:"period"`
+	Timeout string            `json:"timeout"`
+	Passes  int               `json:"successThreshold,omitempty"`
+	Labels  map[string]string `json:"labels,omitempty"`
 }
 
-func often(name, url string) probe { return probe{name, url, "200ms", "20s"} }
+func often(name, url string) probe {
+	return probe{Name: name, URL: url, Period: "200ms", Timeout: "20s"}
+}
 
-// startDaemon returns once the daemon listens.
+// anywhere is a namespace of the test's own, if it may make one.
+func anywhere(t *testing.T) *testlab.Namespace {
+	t.Helper()
+	if os.Geteuid() == 0 {
+		return testlab.NewNamespace(t)
+	}
+	return new(testlab.Namespace)
+}
+
 func startDaemon(t *testing.T, where *testlab.Namespace, address, option string, probes ...probe) *testlab.Process {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "probes.json")
+	replace(t, file, encode(t, map[string][]probe{"probes": probes}))
+	return runDaemon(t, where, address, "-f", file, option)
+}
+
+// replace never lets the daemon see half a file.
+func replace(t *testing.T, file string, text []byte) {
+	t.Helper()
+	must(t, os.WriteFile(file+".tmp", text, 0o600))
+	must(t, os.Rename(file+".tmp", file))
+}
+
+// runDaemon returns once the daemon listens.
+func runDaemon(t *testing.T, where *testlab.Namespace, address string, options ...string) *testlab.Process {
 	t.Helper()
 	if *binary == "" {
 		path := filepath.Join(buildDir, "nolinger")
@@ -51,9 +78,7 @@ func startDaemon(t *testing.T, where *testlab.Namespace, address, option string,
 		}
 		*binary = path
 	}
-	file := filepath.Join(t.TempDir(), "probes.json")
-	must(t, os.WriteFile(file, encode(t, map[string][]probe{"probes": probes}), 0o600))
-	daemon := where.Start(t, exec.Command(*binary, "run", "-f", file, "--listen", address, option))
+	daemon := where.Start(t, exec.Command(*binary, append([]string{"run", "--listen", address}, options...)...))
 	testlab.Eventually(t, "the daemon to listen", func() bool {
 		if daemon.Exited() {
 			t.Fatalf("the daemon exited:\n%s", daemon.Stderr())

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"os"
 	"strings"
 	"testing"
 
@@ -35,16 +34,14 @@ func behindProxy(t *testing.T, where *testlab.Namespace, address string) string 
 }
 
 func TestTenThousandProbes(t *testing.T) {
-	where := new(testlab.Namespace)
-	if os.Geteuid() == 0 {
-		where = testlab.NewNamespace(t)
-	}
+	where := anywhere(t)
 	b := startBrowser(t, where)
 	target := "http://" + serve(t, where, "127.0.0.1:0", app)
 	hostile := `z<img src=x onerror=alert(1)></td><script>alert(1)</script>&amp;` + strings.Repeat("W", 100)
 	probes := []probe{often("a-passing", target), often("y-failing", target+"/fail"), often(hostile, target+"/fail")}
+	probes[2].Labels = map[string]string{"note": hostile}
 	for i := len(probes); i < 10_000; i++ {
-		probes = append(probes, probe{fmt.Sprintf("bulk-%04d", i), target, "1h", "20s"})
+		probes = append(probes, probe{Name: fmt.Sprintf("bulk-%04d", i), URL: target, Period: "1h", Timeout: "20s"})
 	}
 	address := where.UnusedAddress(t)
 	daemon := startDaemon(t, where, address, "--accounting=off", probes...)
@@ -54,8 +51,8 @@ func TestTenThousandProbes(t *testing.T) {
 
 	t.Run("failing first, in a bounded window", func(t *testing.T) {
 		b.expect(t, names+".slice(0, 2)", "y-failing,"+hostile)
-		b.expect(t, `all("#probe-list tbody tr:first-child td").slice(2, 4)`, "http_statusHTTP 503,target")
-		b.expect(t, `all("#range") + " " + `+names+".length", "1–50 of 10,000. 50")
+		b.expect(t, `all("#probe-list tbody tr:first-child td").filter((_, i) => i == 2 || i == 4)`, "http_statusHTTP 503,target")
+		b.expect(t, `all("#range") + " " + `+names+".length", "1–10 of 10,000. 10")
 	})
 	t.Run("text stays text", func(t *testing.T) {
 		b.expect(t, `all("main img, main script").length`, "0")
@@ -67,7 +64,7 @@ func TestTenThousandProbes(t *testing.T) {
 		b.faults = nil
 	})
 	t.Run("unavailable is not zero", func(t *testing.T) {
-		b.expect(t, `all("#node-answer strong, #headroom strong")`, "Cannot be judged,unavailable,unavailable,unavailable")
+		b.expect(t, `all("#node-answer strong, #headroom strong")`, "The node is not watched,unavailable,unavailable,unavailable")
 		b.expect(t, `/\d/.test(all("#headroom")) + " " + all("#consumers")[0].startsWith("Unavailable")`, "false true")
 	})
 	t.Run("search and paging by keyboard", func(t *testing.T) {
@@ -79,11 +76,11 @@ func TestTenThousandProbes(t *testing.T) {
 		b.press(t, strings.Split("503 y-", "")...)
 		b.expect(t, names, "y-failing")
 		b.press(t, "Escape")
-		b.expect(t, `all("#range")`, "1–50 of 10,000.")
-		b.press(t, "Tab", "Tab", "Enter")
-		b.expect(t, `all("#range") + " " + document.activeElement.id`, "51–100 of 10,000. next")
-		b.press(t, "/", "Tab", "Enter", "Enter")
-		b.expect(t, `all("#range") + " " + document.activeElement.id`, "1–50 of 10,000. previous")
+		b.expect(t, `all("#range")`, "1–10 of 10,000.")
+		b.press(t, "Tab", "Tab", "Tab", "Tab", "Enter")
+		b.expect(t, `all("#range") + " " + document.activeElement.id`, "11–20 of 10,000. next")
+		b.press(t, "/", "Tab", "Tab", "Tab", "Enter", "Enter")
+		b.expect(t, `all("#range") + " " + document.activeElement.id`, "1–10 of 10,000. previous")
 	})
 	t.Logf("milliseconds from a key to a laid out table, slowest of five: %s", b.eval(t, `(async () => {
 		const search = document.getElementById("search"), range = document.getElementById("range");
@@ -105,7 +102,7 @@ func TestTenThousandProbes(t *testing.T) {
 		b.expect(t, background, "dark")
 		b.expect(t, "innerWidth + ' ' + ("+overflows+")", "360 false")
 	})
-	t.Run("a hidden tab does not poll", func(t *testing.T) {
+	t.Run("a hidden tab does not poll, and its title says so", func(t *testing.T) {
 		// The wait is longer than the node's period.
 		calls := b.eval(t, `(async () => {
 			const real = fetch;
@@ -113,14 +110,16 @@ func TestTenThousandProbes(t *testing.T) {
 			window.fetch = (...args) => (calls++, real(...args));
 			Object.defineProperty(document, "hidden", {value: true, configurable: true});
 			await new Promise(resolve => setTimeout(resolve, 2500));
+			const title = document.title;
 			delete document.hidden;
 			window.fetch = real;
 			document.dispatchEvent(new Event("visibilitychange"));
-			return calls;
+			return calls + " " + title;
 		})()`)
-		if calls != "0" {
-			t.Errorf("%s requests while hidden", calls)
+		if calls != "0 Paused · nolinger" {
+			t.Errorf("requests and title while hidden: %s", calls)
 		}
+		b.expect(t, `document.title + " " + document.body.className`, "2 probes failing · nolinger ")
 	})
 	t.Run("a lost daemon is reported", func(t *testing.T) {
 		b.expect(t, `all("#offline")`, "")

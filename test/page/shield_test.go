@@ -3,14 +3,15 @@ package page
 import (
 	"fmt"
 	"net/http"
-	"os"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/daemon"
+	"github.com/nolinger/nolinger/internal/report/summary"
 	"github.com/nolinger/nolinger/internal/shield"
-	"github.com/nolinger/nolinger/internal/testlab"
 )
 
 const hostileText = `<img src=x onerror=alert(1)>`
@@ -34,30 +35,31 @@ func busyShield() shield.Status {
 
 // The daemon has no probes of its own, as after a default install. The proxy stands in for its shield.
 func TestShieldInEachMode(t *testing.T) {
-	where := new(testlab.Namespace)
-	if os.Geteuid() == 0 {
-		where = testlab.NewNamespace(t)
-	}
+	where := anywhere(t)
 	b := startBrowser(t, where)
 	address := where.UnusedAddress(t)
-	startDaemon(t, where, address, "--accounting=off", []probe{}...)
-	var document atomic.Pointer[[]byte]
-	daemon := proxyTo(where, address)
+	runDaemon(t, where, address, "--accounting=off", "-f", t.TempDir())
+	var documents atomic.Pointer[map[string][]byte]
+	pretend := func(status shield.Status, troubles ...summary.Trouble) {
+		in := summary.Inputs{Ready: true, Probes: slices.Values([]daemon.Status{}), Node: conntrack.Snapshot{Verdict: conntrack.OK}, Shield: status, Troubles: troubles}
+		documents.Store(&map[string][]byte{"/api/v1/shield": encode(t, status), "/api/v1/status": encode(t, summary.Make(in, summary.Query{}))})
+	}
+	proxy := proxyTo(where, address)
 	page := "http://" + serve(t, where, "127.0.0.1:0", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if text := document.Load(); text != nil && r.URL.Path == "/api/v1/shield" {
-			_, _ = w.Write(*text)
+		if texts := documents.Load(); texts != nil && (*texts)[r.URL.Path] != nil {
+			_, _ = w.Write((*texts)[r.URL.Path])
 			return
 		}
-		daemon.ServeHTTP(w, r)
+		proxy.ServeHTTP(w, r)
 	})) + "/"
 	const headline, rows = `all("#shield-summary > p")`, `all("#destination-list tbody tr").length`
 	b.emulate(t, 1200, "light")
 	b.open(t, page)
-	b.expect(t, headline, "shield: off They are neither shielded nor watched.")
-	b.expect(t, `all("#shield dd, #apps-answer strong") + " " + document.getElementById("destination-list").offsetHeight`, "No probes 0")
+	b.expect(t, headline, "The shield is off The kubelet's probes are neither shielded nor watched.")
+	b.expect(t, `all("#shield dd, #apps-answer strong") + " " + document.getElementById("destination-list").offsetHeight`, "No probe runs 0")
 
-	document.Store(new(encode(t, busyShield())))
-	b.expect(t, headline, "shield: on 24 of 25 destinations shielded. The conntrack table is full, so probes go over reserved entries.")
+	pretend(busyShield())
+	b.expect(t, headline, "The shield is on 24 of the kubelet's 25 destinations shielded. The conntrack table is full, so probes go over reserved entries.")
 	b.expect(t, `all("#shield dd").join(" ")`, "1,440 9,000 8,990 7 48 32 63000-63255 /system.slice/kubelet.service")
 	b.expect(t, `all("#apps-answer strong")`, "2 destinations not reached")
 	b.expect(t, `all("#destination-list b").slice(0, 4)`, "shop/web-23,shop/web-24,shop/odd,shop/web-0")
@@ -73,19 +75,15 @@ func TestShieldInEachMode(t *testing.T) {
 	b.expect(t, overflows, "false")
 	b.screenshot(t, "shield-narrow")
 
-	document.Store(new(encode(t, shield.Status{
+	pretend(shield.Status{
 		Mode: shield.Observe, Requested: shield.Auto, LeftOut: 3, Findings: []conntrack.Finding{{Message: hostileText}},
 		Destinations: []shield.DestinationStatus{{Address: "192.0.2.1:80"}},
-	})))
-	b.expect(t, headline, "shield: observe Its probes of 4 destinations are watched, but not shielded. "+
-		"The daemon was started with --shield auto. Past the limit, and not listed: 3.,"+hostileText)
-	b.expect(t, `all("#shield-summary .warning, #apps-answer.unknown strong")`, "Probed by the kubelet,shield: observe")
-	// The shield's warning leaves the node's verdict as it is, and is about no shortage.
-	b.expect(t, `(async () => {
-		const [{ renderNode }, node] = [await import("./assets/node.js"), await (await fetch("api/v1/node")).json()];
-		renderNode({ ...node, verdict: "ok", findings: [{ severity: "warning", message: "The shield is off", fix: "" }] });
-		return all("#node-answer p");
-	})()`, "But see the findings below.")
+	}, summary.Trouble{Headline: "The API server is lost", Message: hostileText, Since: time.Now()})
+	const short = "The shield only observes, with 3 destinations past its limit"
+	b.expect(t, headline, short+" The kubelet's probes of 4 destinations are watched, but not shielded. The daemon was started with --shield auto.,"+hostileText)
+	b.expect(t, `all("#apps-answer.info strong, #troubles .badge, #troubles p:not(.note)")`, "Probed by the kubelet,critical,The API server is lost,warning,"+short)
+	b.expect(t, `all("#troubles .note")[0].replace(/\d\d:\d\d:\d\d \S+:/, "then:")`, "Since then: "+hostileText)
+	b.expect(t, "document.title", "The API server is lost. "+short+" · nolinger")
 	if len(b.faults) > 0 {
 		t.Errorf("faults: %q", b.faults)
 	}

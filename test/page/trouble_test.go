@@ -35,13 +35,15 @@ func TestTroubleNamesItsCause(t *testing.T) {
 	serve(t, lab.Target, ":80", app)
 	host := func(i int) string { return testlab.TargetIPv4(i).String() }
 	const address, second = "127.0.0.1:10293", "127.0.0.1:10294"
+	checkout := often("shop/checkout/app/readiness", "http://"+host(2)+"/fail")
+	checkout.Labels = map[string]string{"team": "payments"}
 	startDaemon(t, lab.Prober, address, "--accounting=auto",
 		often("shop/cart/app/readiness", "http://"+host(1)+"/ready"),
-		often("shop/checkout/app/readiness", "http://"+host(2)+"/fail"),
+		checkout,
 		often("shop/db/postgres/readiness", "tcp://"+host(3)+":80"))
 	b.emulate(t, 1200, "light")
 	b.open(t, "http://"+address+"/")
-	b.expect(t, `all(".answer strong")`, "Has room,1 probe failing")
+	b.expect(t, `all(".answers strong")`, "1 probe failing,The node has room")
 	if strings.HasPrefix(b.eval(t, `all("#consumers")`), "Unavailable") {
 		testlab.Skip(t, "needs eBPF accounting")
 	}
@@ -60,7 +62,7 @@ func TestTroubleNamesItsCause(t *testing.T) {
 	if held := len(lab.Prober.Sockets(t, "dst", host(0))); held != 1500 {
 		t.Errorf("ss counts %d sockets, and the page 1,500", held)
 	}
-	b.expect(t, `all("#node-answer strong")`, "Warning")
+	b.expect(t, `all("#node-answer strong")`, "The node has a warning")
 	b.expect(t, `all("#node-answer p, #findings li:first-child").map(text => text.includes("report-export"))`, "true,true")
 	b.expect(t, `all("#consumers tbody tr").some(text => text.startsWith("report-export") && text.includes("1,500"))`, "true")
 	b.expect(t, `all("#headroom > :first-child p").some(text => text.includes("1,500 held by report-export"))`, "true")
@@ -69,8 +71,9 @@ func TestTroubleNamesItsCause(t *testing.T) {
 	b.screenshot(t, "light")
 
 	hog(1000, "0")
-	b.expect(t, `all("#node-answer strong")`, "Critical")
+	b.expect(t, `all("#node-answer strong")`, "The node is critical")
 	b.expect(t, `all("#incident-list article").some(text => ["port_exhaustion", "report-export", "`+host(0)+`:80"].every(part => text.includes(part)))`, "true")
+	b.expect(t, `/port_exhaustion.*An open incident/.test(all("#troubles"))`, "true")
 	b.emulate(t, 1200, "dark")
 	b.screenshot(t, "dark")
 	b.emulate(t, 360, "light")
@@ -84,5 +87,28 @@ func TestTroubleNamesItsCause(t *testing.T) {
 	b.expect(t, `/of 1 probe unknown: starved/.test(all("#incident-list"))`, "true")
 	if len(b.faults) > 0 {
 		t.Errorf("faults: %q", b.faults)
+	}
+}
+
+func TestTheDestinationThatRunsOutFirstLeads(t *testing.T) {
+	lab := testlab.NewPair(t)
+	python := testlab.NeedProgram(t, "python3")
+	b := startBrowser(t, lab.Prober)
+	lab.Prober.Sysctl(t, "net.ipv4.ip_local_port_range", "40000 41999")
+	serve(t, lab.Target, ":80", app)
+	steady, rising := testlab.TargetIPv4(0).String(), testlab.TargetIPv4(1).String()
+	const address, card = "127.0.0.1:10293", `all("#headroom > :first-child p")`
+	startDaemon(t, lab.Prober, address, "--accounting=auto", often("web", "tcp://"+testlab.TargetIPv4(2).String()+":80"))
+	if p := lab.Prober.Start(t, exec.Command(python, "-c", hogScript, steady, "1200", "0")); p.Wait(t) != 0 {
+		t.Fatal(p.Stderr())
+	}
+	b.open(t, "http://"+address+"/")
+	b.expect(t, card+`[1]?.startsWith("To `+steady+`:80")`, "true")
+	// At about 60 connects a second it has half a minute, and it stops short of the other's 60%.
+	lab.Prober.Start(t, exec.Command(python, "-c", hogScript, rising, "1100", "0.015"))
+	b.expect(t, `[`+card+`[1], all("#node-answer p")[0], all("#findings li")[0]].map(text => text.includes("`+rising+`:80")) + " " + `+card+`[2].startsWith("Runs out in")`,
+		"true,true,true true")
+	if fuller, sooner := len(lab.Prober.Sockets(t, "dst", steady)), len(lab.Prober.Sockets(t, "dst", rising)); fuller <= sooner {
+		t.Errorf("ss counts %d sockets to the steady one, and %d to the one that leads", fuller, sooner)
 	}
 }

@@ -53,7 +53,6 @@ interface Holder {
 
 interface Snapshot {
   source: string;
-  verdict: "ok" | "warning" | "critical" | "unknown";
   ports: {
     time_wait: Figure; connects: Figure; allocation_failures: Figure; destinations: Destination[];
     bound?: PortPool; udp?: PortPool; affected?: PortUser[];
@@ -61,7 +60,6 @@ interface Snapshot {
   conntrack: { entries: Figure; max: Figure; drops: Figure; insert_failed: Figure; early_drops: Figure; seconds_to_exhaustion: Figure; holders: Holder[] };
   own: { ports: Figure; conntrack_entries: Figure };
   consumers: Consumer[];
-  findings: { severity: string; message: string; fix: string }[];
 }
 
 interface Evidence {
@@ -87,25 +85,54 @@ interface Incident {
   evidence: Evidence | null;
 }
 
-type Standing = "failing" | "unknown" | "faltering" | "recovering" | "waiting" | "passing" | "inactive";
+type Verdict = "ok" | "info" | "warning" | "critical" | "unknown";
 
-interface ProbeTable {
-  standings: Record<Standing, number>;
-  total: number;
-  found: number;
-  page: number;
-  last_page: number;
-  first: number;
-  rows: Probe[];
+interface Answer {
+  verdict: Verdict;
+  headline: string;
+  detail: string;
+}
+
+interface Finding {
+  severity: Verdict;
+  message: string;
+  fix: string;
+}
+
+interface Status {
+  time: string;
+  verdict: Verdict;
+  headline: string;
+  node: Answer & { findings: Finding[]; destinations: Destination[] };
+  shield: Answer & { findings: Finding[] };
+  incidents: { reason: string; message: string; started: string; holder?: string }[];
+  files: Answer & { problems: { text: string }[] };
+  troubles: { severity: Verdict; headline: string; message: string; since?: string }[];
+  probes: Answer & { total: number; found: number; page: number; last_page: number; first: number; rows: Probe[] };
+}
+
+interface Run {
+  reason: string;
+  time: string;
+  duration_seconds: number;
 }
 
 interface Probe {
-  standing: Standing;
   name: string;
   kind: string;
   target: string;
+  labels?: Record<string, string>;
+  standing: string;
+  verdict: Verdict;
+  state: string;
+  since: string;
+  reason: string;
+  blame: string;
+  message: string;
+  last?: Run;
+  last_failure?: Run;
+  engine_note?: string;
   inactive?: string;
-  last?: { reason: string; blame: string; message: string; duration_seconds: number; engine_note?: string };
   counts: { success: number; failure: number; unknown: number };
 }
 
@@ -138,14 +165,10 @@ interface ProbeDestination extends ShieldCounts {
 
 interface Shield {
   mode: "off" | "observe" | "on";
-  requested: Shield["mode"] | "auto";
   cgroup: string;
   ports: string;
-  findings: Snapshot["findings"];
   totals: ShieldCounts;
   reserved_entries: number;
   spare_entries: number;
-  table_full: boolean;
   destinations: ProbeDestination[];
-  left_out: number;
 }

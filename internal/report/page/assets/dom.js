@@ -65,16 +65,3 @@ export function show(parent, ...children) {
   });
   while (parent.childNodes.length > children.length) parent.lastChild?.remove();
 }
-
-/**
- * Fills one of the two cards at the top.
- * @param {string} id
- * @param {string} tone
- * @param {string} headline
- * @param {string} detail
- */
-export function answer(id, tone, headline, detail) {
-  const card = byId(id);
-  card.className = `card answer ${tone}`;
-  show(card, card.children[0].cloneNode(true), element("strong", "", headline), element("p", "", detail));
-}

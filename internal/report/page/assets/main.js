@@ -1,15 +1,22 @@
 // @ts-check
-import { renderApps } from "./apps.js";
 import { renderIncidents } from "./incidents.js";
-import { renderNode } from "./node.js";
+import { leadWith, renderNode } from "./node.js";
 import { poll } from "./poll.js";
-import { watchProbes } from "./probes.js";
-import { renderShield } from "./shield.js";
+import { listenToControls, renderProbes } from "./probes.js";
+import { renderShield, renderShieldAnswer } from "./shield.js";
+import { renderSummary } from "./summary.js";
+import { query, readAddress } from "./view.js";
 
+/** @param {Status} status */
+function render(status) {
+  renderSummary(status);
+  renderProbes(status);
+  renderShieldAnswer(status.shield);
+  leadWith(status.node.destinations.at(0));
+}
+
+readAddress();
+listenToControls(poll("api/v1/status", 1500, render, query));
 poll("api/v1/node", 2000, renderNode);
+poll("api/v1/shield", 2000, renderShield);
 poll("api/v1/incidents", 5000, renderIncidents);
-poll("api/v1/shield", 2000, (/** @type {Shield} */ shield) => {
-  renderShield(shield);
-  renderApps({ shield });
-});
-watchProbes();

@@ -1,30 +1,28 @@
 // @ts-check
-import { answer, badge, byId, element, note, show, table } from "./dom.js";
+import { byId, element, note, show, table } from "./dom.js";
 import { counted, describe, duration, number, owner } from "./format.js";
 import { Plot } from "./plot.js";
 
 const [shownConsumers, keptForNode, shownHolders] = [5, 3, 5];
 const plots = { ports: new Plot(), conntrack: new Plot(), timeWait: new Plot() };
-const headlines = { ok: "Has room", warning: "Warning", critical: "Critical", unknown: "Cannot be judged" };
+/** @type {Destination | undefined} */
+let leading;
+/** @type {Snapshot | undefined} */
+let latest;
 
 /** @param {Snapshot} node */
 export function renderNode(node) {
-  document.title = `${node.verdict} · nolinger`;
-  answer("node-answer", node.verdict, headlines[node.verdict], explain(node));
-  show(byId("findings"), ...node.findings.map(({ severity, message, fix }) =>
-    element("li", "card", badge(severity, severity), element("div", "", element("p", "", message), note(fix)))));
+  latest = node;
   show(byId("headroom"), portsCard(node), conntrackCard(node), timeWaitCard(node));
   show(byId("holders"), holders(node));
   show(byId("consumers"), consumers(node));
 }
 
-/** @param {Snapshot} node */
-function explain({ verdict, source, findings }) {
-  if (verdict === "unknown") return source === "off" ? "Accounting is off." : "Its sockets cannot be listed.";
-  const grave = findings.filter(({ severity }) => severity !== "info");
-  if (verdict === "ok") return grave.length > 0 ? "But see the findings below." : "No limit that nolinger can see is near.";
-  // The finding alone says who is the holder.
-  return grave.length > 0 ? grave[0].message : "The findings below say why.";
+/** @param {Destination | undefined} destination the one that the daemon puts first */
+export function leadWith(destination) {
+  const changed = destination?.address !== leading?.address;
+  leading = destination;
+  if (changed && latest) renderNode(latest);
 }
 
 /**
@@ -67,21 +65,21 @@ const pool = (name, ports) => (ports?.used ? [`${name}: ${number(ports.used)} of
 
 /** @param {Snapshot} node */
 function portsCard({ ports }) {
-  const title = "Ports to the fullest destination";
+  const title = "Ports to the destination most at risk";
   const failures = `Connects that found no port: ${number(ports.allocation_failures)}`;
   const affected = (ports.affected ?? []).map((user) => `${describe(user)} (${number(user.count)})`).join(", ");
   const shared = [...pool("Bound ports", ports.bound), ...pool("UDP ports", ports.udp), failures, ...(affected ? [`Affected: ${affected}`] : [])];
-  const fullest = ports.destinations.at(0);
-  if (!fullest) {
+  const first = ports.destinations.find(({ address }) => address === leading?.address) ?? leading ?? ports.destinations.at(0);
+  if (!first) {
     const none = ports.time_wait === null ? null : 0;
     return card(title, percent(none), "", plots.ports.draw(none, 1), shared);
   }
   // As in the verdict, a port that tcp_tw_reuse would give to a connect is free.
-  const fraction = share(fullest.used - fullest.reusable, fullest.capacity);
-  const pod = fullest.pod ? ` (pod ${fullest.pod})` : "";
-  const reusable = fullest.reusable ? `, ${number(fullest.reusable)} reusable` : "";
-  return card(title, percent(fraction), `${number(fullest.used)} of ${number(fullest.capacity)}${reusable}`, plots.ports.draw(fraction, 1),
-    [`To ${fullest.address}${pod}${heldBy(fullest.holder)}`, ...forecast(fullest.seconds_to_exhaustion), ...shared]);
+  const fraction = share(first.used - first.reusable, first.capacity);
+  const pod = first.pod ? ` (pod ${first.pod})` : "";
+  const reusable = first.reusable ? `, ${number(first.reusable)} reusable` : "";
+  return card(title, percent(fraction), `${number(first.used)} of ${number(first.capacity)}${reusable}`, plots.ports.draw(fraction, 1),
+    [`To ${first.address}${pod}${heldBy(first.holder)}`, ...forecast(first.seconds_to_exhaustion), ...shared]);
 }
 
 /** @param {Snapshot} node */

@@ -1,17 +1,12 @@
 // @ts-check
-import { byId, show } from "./dom.js";
 import { clock } from "./format.js";
+import { markFresh, markPaused, markStale } from "./freshness.js";
 
-const timeoutMs = 15_000;
+// A frozen daemon still accepts connections, so an answer is late long before its request fails.
+const [lateMs, timeoutMs] = [2500, 15_000];
 
-/** What is wrong with each route that has a fault. @type {Map<string, string>} */
-const faults = new Map();
-
-function showFaults() {
-  document.body.classList.toggle("stale", faults.size > 0);
-  const [first] = faults.values();
-  show(byId("offline"), ...(first ? [first] : []));
-}
+/** The daemon is there, but does not take the search. */
+class Refusal extends Error {}
 
 /** @returns {Promise<void>} */
 async function visible() {
@@ -25,6 +20,7 @@ async function read(route) {
   // fetch refuses a URL with a password in it, as the page's own may have.
   const url = new URL(route, location.origin + location.pathname);
   const response = await fetch(url, { cache: "no-store", signal: AbortSignal.timeout(timeoutMs) });
+  if (response.status === 400) throw new Refusal((await response.text()).trim());
   if (!response.ok) throw new Error(`HTTP ${response.status}`);
   return response.json();
 }
@@ -44,18 +40,23 @@ export function poll(route, periodMs, render, parameters = () => ({})) {
   let wake = () => {};
   (async () => {
     for (;;) {
+      if (document.hidden) markPaused(route);
       await visible();
       const asked = wanted();
+      const late = setTimeout(() => markStale(route, `The daemon does not answer.${known} Still waiting.`), lateMs);
       try {
         const body = await read(asked);
         if (asked !== wanted()) continue;
         render(body);
         known = ` What is shown is from ${clock(new Date())}.`;
-        faults.delete(route);
+        markFresh(route);
       } catch (error) {
-        faults.set(route, `The daemon cannot be reached (${error instanceof Error ? error.message : error}).${known} Trying again.`);
+        if (asked !== wanted()) continue;
+        const why = error instanceof Error ? error.message : error;
+        markStale(route, error instanceof Refusal ? `The daemon refuses this search: ${why}.${known}` : `The daemon cannot be reached (${why}).${known} Trying again.`);
+      } finally {
+        clearTimeout(late);
       }
-      showFaults();
       await new Promise((resolve) => {
         wake = () => resolve(null);
         setTimeout(wake, periodMs);

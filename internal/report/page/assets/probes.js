@@ -1,27 +1,29 @@
 // @ts-check
-import { renderApps } from "./apps.js";
 import { badge, byId, element, note, show, table } from "./dom.js";
-import { duration, number } from "./format.js";
-import { poll } from "./poll.js";
+import { clock, duration, number } from "./format.js";
+import { choices, readAddress, search, view, writeAddress } from "./view.js";
 
-const search = /** @type {HTMLInputElement} */ (byId("search"));
+const shownLabels = 8;
+let lastPage = 0;
 
-/** @type {Record<Standing, string>} */
-const tones = { failing: "critical", unknown: "warning", faltering: "warning", recovering: "warning", waiting: "info", passing: "ok", inactive: "info" };
-
-let [page, lastPage] = [0, 0];
-
-/** Keeps the table and the apps' card current. The daemon searches, sorts and pages. */
-export function watchProbes() {
-  const refresh = poll("assets/probes.json", 2000, render, () => ({ search: search.value, page: String(page) }));
+/**
+ * The daemon searches, sorts and pages.
+ * @param {() => void} refresh asks it again
+ */
+export function listenToControls(refresh) {
   /** @param {number} wanted */
   const turnTo = (wanted) => {
-    page = Math.max(0, Math.min(wanted, lastPage));
+    view.page = Math.max(0, Math.min(wanted, lastPage));
     refresh();
+    writeAddress();
   };
-  search.addEventListener("input", () => turnTo(0));
-  byId("previous").addEventListener("click", () => turnTo(page - 1));
-  byId("next").addEventListener("click", () => turnTo(page + 1));
+  for (const control of [search, choices.state, choices.limit]) control.addEventListener("input", () => turnTo(0));
+  byId("previous").addEventListener("click", () => turnTo(view.page - 1));
+  byId("next").addEventListener("click", () => turnTo(view.page + 1));
+  addEventListener("popstate", () => {
+    readAddress();
+    refresh();
+  });
   document.addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target === search || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
@@ -29,27 +31,47 @@ export function watchProbes() {
   });
 }
 
-/** @param {ProbeTable} body */
-function render(body) {
-  const { rows, first, found, total } = body;
-  [page, lastPage] = [body.page, body.last_page];
-  renderApps({ probes: body });
+/** @param {Status} status */
+export function renderProbes({ time, probes }) {
+  const { rows, first, found, total } = probes;
+  [view.page, lastPage] = [probes.page, probes.last_page];
+  writeAddress();
+  byId("probes").hidden = byId("to-probes").hidden = total === 0;
   // A button that is really disabled would drop the keyboard's focus.
-  byId("previous").setAttribute("aria-disabled", String(page === 0));
-  byId("next").setAttribute("aria-disabled", String(page === lastPage));
+  byId("previous").setAttribute("aria-disabled", String(view.page === 0));
+  byId("next").setAttribute("aria-disabled", String(view.page === lastPage));
   show(byId("range"), found > 0 ? `${number(first + 1)}–${number(first + rows.length)} of ${number(found)}.` : "0 found.");
-  show(byId("probe-list"), found === 0 ? note(total > 0 ? "No probe matches." : "nolinger runs no probe of its own.")
-    : table([["State", "short"], ["Probe", "wide"], ["Last run", "wide"], ["Blame", "short"], ["Took", "number"], ["Failed runs", "number"]], rows.map(cells)));
+  show(byId("probe-list"), found === 0 ? note("No probe matches.")
+    : table([["State", "short"], ["Probe", "wide"], ["Why", "wide"], ["Since", "time"], ["Blame", "brief"], ["Took", "number"], ["Failed runs", "number"]],
+      rows.map((row) => cells(row, Date.parse(time)))));
 }
 
-/** @param {Probe} probe */
-function cells({ standing, name, kind, target, last, counts, inactive }) {
+/**
+ * @param {Probe} probe
+ * @param {number} now by the daemon's clock
+ */
+function cells({ standing, verdict, state, since, name, kind, target, labels = {}, reason, blame, message, last, last_failure, engine_note, inactive, counts }, now) {
+  const age = duration(Math.max(1, Math.floor((now - Date.parse(since)) / 1000)));
+  const earlier = last_failure && last_failure.reason !== reason ? [note(`Last failed ${clock(new Date(last_failure.time))}: ${last_failure.reason}`)] : [];
   return [
-    [badge(tones[standing], standing)],
-    [element("b", "", name), note(`${kind} · ${target}`), ...(last?.engine_note ? [note(`Not on the packet engine: ${last.engine_note}`)] : [])],
-    last && !inactive ? [last.reason, note(last.message)] : [note(inactive ?? "Not run yet")],
-    [last && last.blame !== "none" ? element("b", "", last.blame) : "–"],
+    [badge(verdict, standing)],
+    [element("b", "", name), ...labelLinks(labels), note(`${kind} · ${target}`), ...(engine_note ? [note(`Not on the packet engine: ${engine_note}`)] : [])],
+    [reason, note(message), ...earlier],
+    inactive ? ["–"] : [clock(new Date(since)), note(`${state} for ${age}`)],
+    [blame && blame !== "none" ? element("b", "", blame) : "–"],
     [last ? duration(last.duration_seconds) : "–"],
     [`${number(counts.failure)} of ${number(counts.success + counts.failure + counts.unknown)}`],
   ];
+}
+
+/** @param {Record<string, string>} labels */
+function labelLinks(labels) {
+  const all = Object.entries(labels);
+  const links = all.slice(0, shownLabels).flatMap(([key, value]) => {
+    const link = element("a", "label", `${key}=${value}`);
+    // A search is split at spaces, and key=value must match whole.
+    link.setAttribute("href", `?${new URLSearchParams({ q: /\s/.test(key + value) ? `${key} ${value}` : `${key}=${value}` })}`);
+    return [" ", link];
+  });
+  return all.length > shownLabels ? [...links, ` and ${number(all.length - shownLabels)} more`] : links;
 }

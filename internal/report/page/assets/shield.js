@@ -19,34 +19,19 @@ toggle.addEventListener("click", () => {
  * Whether its last attempt cannot have passed.
  * @param {ProbeDestination} destination
  */
-export const troubled = ({ last_attempt: last }) => last !== null && (last.outcome !== "connected" || (last.requested && !last.replied));
+const troubled = ({ last_attempt: last }) => last !== null && (last.outcome !== "connected" || (last.requested && !last.replied));
 
 /** @param {Shield} shield */
 export function renderShield(shield) {
   watching = shield.mode !== "off";
   destinations = shield.destinations.sort((a, b) => Number(troubled(b)) - Number(troubled(a)) || Number(a.shielded) - Number(b.shielded));
-  const fallsShort = shield.requested !== "off" && shield.requested !== shield.mode;
-  show(byId("shield-summary"),
-    element("p", "", badge(shield.mode === "on" ? "ok" : fallsShort ? "warning" : "info", `shield: ${shield.mode}`), ` ${headline(shield)}`),
-    ...shield.findings.map(({ message }) => note(message)),
-    ...(watching ? [figures(shield)] : []));
+  show(byId("shield-figures"), ...(watching ? [figures(shield)] : []));
   draw();
 }
 
-/** @param {Shield} shield */
-function headline({ mode, requested, destinations, left_out, table_full }) {
-  const all = counted(destinations.length + left_out, "destination");
-  const states = {
-    on: `${number(destinations.filter((d) => d.shielded).length)} of ${all} shielded.`,
-    observe: `Its probes of ${all} are watched, but not shielded.`,
-    off: "They are neither shielded nor watched.",
-  };
-  return [
-    states[mode],
-    mode !== "on" && requested !== mode ? `The daemon was started with --shield ${requested}.` : "",
-    left_out > 0 ? `Past the limit, and not listed: ${number(left_out)}.` : "",
-    table_full ? "The conntrack table is full, so probes go over reserved entries." : "",
-  ].filter(Boolean).join(" ");
+/** @param {Status["shield"]} shield */
+export function renderShieldAnswer({ verdict, headline, detail, findings }) {
+  show(byId("shield-summary"), element("p", "", badge(verdict, headline), ` ${detail}`), ...findings.map(({ message }) => note(message)));
 }
 
 /** @param {Shield} shield */

@@ -1,0 +1,53 @@
+// @ts-check
+// The words and the verdicts are the daemon's, and so the same as in `nolinger status`.
+import { badge, byId, element, note, show } from "./dom.js";
+import { clock, counted } from "./format.js";
+import { setTitle } from "./freshness.js";
+
+// More would push the failing probes off the first screen.
+const shownAtFirst = 3;
+
+/** @param {Status} status */
+export function renderSummary({ verdict, headline, probes, node, shield, incidents, files, troubles }) {
+  setTitle(headline);
+  byId("headline").className = verdict;
+  show(byId("headline"), headline);
+  answer("apps-answer", probes);
+  answer("node-answer", node);
+  show(byId("troubles"),
+    ...troubles.map(({ severity, headline, message, since }) => item(severity, headline, since ? `Since ${clock(new Date(since))}: ${message}` : message)),
+    ...(shield.verdict === "ok" || shield.verdict === "info" ? [] : [item(shield.verdict, shield.headline, shield.detail)]),
+    ...incidents.slice(0, shownAtFirst).map(({ reason, message, started, holder }) =>
+      item("warning", `${reason}: ${message}`, `An open incident, since ${clock(new Date(started))}.${holder ? ` The holder is ${holder}.` : ""}`)));
+  renderFiles(files);
+  show(byId("findings"), ...node.findings.map(({ severity, message, fix }) => item(severity, message, fix)));
+}
+
+/**
+ * @param {string} id
+ * @param {Answer} part
+ */
+function answer(id, { verdict, headline, detail }) {
+  byId(id).className = `card answer ${verdict}`;
+  show(byId(id), element("strong", "", headline), element("p", "", detail));
+}
+
+/**
+ * @param {Verdict} severity
+ * @param {string} text
+ * @param {string} detail
+ */
+const item = (severity, text, detail) => element("li", "card", badge(severity, severity), element("div", "", element("p", "", text), note(detail)));
+
+/** @param {Status["files"]} files */
+function renderFiles(files) {
+  const lines = files.problems.map(({ text }) => element("li", "", text));
+  const rest = lines.splice(shownAtFirst);
+  byId("files").hidden = lines.length === 0;
+  byId("files").className = `card answer ${files.verdict}`;
+  show(byId("files-answer"), element("strong", "", files.headline), ` ${files.detail}`);
+  show(byId("problems"), ...lines);
+  byId("more").hidden = rest.length === 0;
+  show(byId("more-count"), `The next ${counted(rest.length, "problem")}`);
+  show(byId("more-problems"), ...rest);
+}
