@@ -156,10 +156,15 @@ func (b *browser) emulate(t *testing.T, width int, scheme string) {
 // screenshot saves the whole page, if -screenshots names a directory.
 func (b *browser) screenshot(t *testing.T, name string) {
 	t.Helper()
+	b.screenshotDownTo(t, name, "main")
+}
+
+func (b *browser) screenshotDownTo(t *testing.T, name, selector string) {
+	t.Helper()
 	if *screenshots == "" {
 		return
 	}
-	clip := b.eval(t, `JSON.stringify({x: 0, y: 0, scale: 1, width: innerWidth, height: document.body.scrollHeight})`)
+	clip := b.eval(t, `JSON.stringify({x: 0, y: 0, scale: 1, width: innerWidth, height: Math.round(document.querySelector("`+selector+`").getBoundingClientRect().bottom + scrollY) + 14})`)
 	shot := decode[struct{ Data []byte }](t, b.call(t, "Page.captureScreenshot", `{"captureBeyondViewport": true, "clip": `+clip+`}`))
 	must(t, os.WriteFile(filepath.Join(*screenshots, name+".png"), shot.Data, 0o644))
 }

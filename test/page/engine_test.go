@@ -7,6 +7,7 @@ import (
 )
 
 func TestRowSaysWhyThePacketEngineIsNotInUse(t *testing.T) {
+	t.Parallel()
 	where := testlab.NewNamespace(t)
 	b := startBrowser(t, where)
 	address := where.UnusedAddress(t)

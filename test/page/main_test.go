@@ -1,15 +1,17 @@
 // Package page tests the status page in Chromium, against the nolinger binary.
 //
-// docs/status-page.png is light.png from: go test ./test/page -run Trouble -screenshots DIR
+// docs/status-page.png comes from: go test ./test/page -run Trouble -screenshots DIR
 package page
 
 import (
 	"encoding/json"
 	"flag"
+	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"github.com/nolinger/nolinger/internal/testlab"
@@ -29,6 +31,19 @@ func TestMain(m *testing.M) {
 	defer os.RemoveAll(buildDir)
 	m.Run()
 }
+
+var build = sync.OnceValues(func() (string, error) {
+	if *binary != "" {
+		return *binary, nil
+	}
+	path := filepath.Join(buildDir, "nolinger")
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", path, "../../cmd/nolinger")
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build nolinger: %w\n%s", err, out)
+	}
+	return path, nil
+})
 
 type probe struct {
 	Name    string            `json:"name"`
@@ -69,16 +84,9 @@ func replace(t *testing.T, file string, text []byte) {
 // runDaemon returns once the daemon listens.
 func runDaemon(t *testing.T, where *testlab.Namespace, address string, options ...string) *testlab.Process {
 	t.Helper()
-	if *binary == "" {
-		path := filepath.Join(buildDir, "nolinger")
-		build := exec.Command("go", "build", "-buildvcs=false", "-o", path, "../../cmd/nolinger")
-		build.Env = append(os.Environ(), "CGO_ENABLED=0")
-		if out, err := build.CombinedOutput(); err != nil {
-			t.Fatalf("build nolinger: %v\n%s", err, out)
-		}
-		*binary = path
-	}
-	daemon := where.Start(t, exec.Command(*binary, append([]string{"run", "--listen", address}, options...)...))
+	program, err := build()
+	must(t, err)
+	daemon := where.Start(t, exec.Command(program, append([]string{"run", "--listen", address}, options...)...))
 	testlab.Eventually(t, "the daemon to listen", func() bool {
 		if daemon.Exited() {
 			t.Fatalf("the daemon exited:\n%s", daemon.Stderr())

@@ -26,6 +26,7 @@ const (
 
 // One daemon goes through what someone on call may find.
 func TestOnCall(t *testing.T) {
+	t.Parallel()
 	where := anywhere(t)
 	b := startBrowser(t, where)
 	var broken atomic.Bool
@@ -58,8 +59,8 @@ func TestOnCall(t *testing.T) {
 
 	t.Run("a frozen daemon is not green", func(t *testing.T) {
 		b.expect(t, `/^300 probes passing.* ok$/.test(`+verdict+`) + " " + (`+greens+` > 0)`, "true true")
-		// The page's own timer is the measure, as a busy machine delays it no less than the others.
 		daemon.Signal(t, syscall.SIGSTOP)
+		// A timer in the page is the measure, so that a browser that is short of CPU is late in both.
 		got := b.eval(t, `new Promise(resolve => setTimeout(() => resolve([document.title, `+greens+`, all("#offline")[0].split(".")[0]]), 5000))`)
 		b.screenshot(t, "frozen")
 		daemon.Signal(t, syscall.SIGCONT)
@@ -117,6 +118,8 @@ func TestOnCall(t *testing.T) {
 		b.emulate(t, 1280, "light")
 		must(t, os.Remove(filepath.Join(directory, "probes.json")))
 		b.expect(t, verdict, "1 error in the probe files. No probe runs · nolinger critical")
+		replace(t, typo, []byte("probes:\n"+strings.Repeat("- {url: '"+target+"', '<img src=x>': 1}\n", 5)))
+		b.expect(t, `["#problems li", "#more-problems li", "main img"].map(s => all(s).length) + " " + more.checkVisibility()`, "3,2,0 true")
 		must(t, os.Remove(typo))
 	})
 	t.Run("a body that breaks off is the target's fault", func(t *testing.T) {

@@ -34,6 +34,7 @@ func behindProxy(t *testing.T, where *testlab.Namespace, address string) string 
 }
 
 func TestTenThousandProbes(t *testing.T) {
+	t.Parallel()
 	where := anywhere(t)
 	b := startBrowser(t, where)
 	target := "http://" + serve(t, where, "127.0.0.1:0", app)

@@ -35,6 +35,7 @@ func busyShield() shield.Status {
 
 // The daemon has no probes of its own, as after a default install. The proxy stands in for its shield.
 func TestShieldInEachMode(t *testing.T) {
+	t.Parallel()
 	where := anywhere(t)
 	b := startBrowser(t, where)
 	address := where.UnusedAddress(t)

@@ -15,15 +15,17 @@ import errno, socket, sys, time
 def hog(address: str, connects: int, pause: float) -> None:
     with open("/proc/self/comm", "w") as name:
         name.write("report-export")
-    for _ in range(connects):
+    start = time.monotonic()
+    for i in range(connects):
         with socket.socket() as s:
             if s.connect_ex((address, 80)) == errno.EADDRNOTAVAIL:
                 return
-        time.sleep(pause)
+        time.sleep(max(0, start + i * pause - time.monotonic()))
 hog(sys.argv[1], int(sys.argv[2]), float(sys.argv[3]))
 `
 
 func TestTroubleNamesItsCause(t *testing.T) {
+	t.Parallel()
 	lab := testlab.NewPair(t)
 	python := testlab.NeedProgram(t, "python3")
 	b := startBrowser(t, lab.Prober)
@@ -36,7 +38,7 @@ func TestTroubleNamesItsCause(t *testing.T) {
 	host := func(i int) string { return testlab.TargetIPv4(i).String() }
 	const address, second = "127.0.0.1:10293", "127.0.0.1:10294"
 	checkout := often("shop/checkout/app/readiness", "http://"+host(2)+"/fail")
-	checkout.Labels = map[string]string{"team": "payments"}
+	checkout.Labels = map[string]string{"team": "pay"}
 	startDaemon(t, lab.Prober, address, "--accounting=auto",
 		often("shop/cart/app/readiness", "http://"+host(1)+"/ready"),
 		checkout,
@@ -69,6 +71,7 @@ func TestTroubleNamesItsCause(t *testing.T) {
 	b.expect(t, `/this node.*`+host(0)+`:80 \(tcp\)/.test(all("#holders tbody tr")[0])`, "true")
 	b.expect(t, `document.querySelector("#headroom .line").getBBox().height > 30`, "true")
 	b.screenshot(t, "light")
+	b.screenshotDownTo(t, "status-page", "#node")
 
 	hog(1000, "0")
 	b.expect(t, `all("#node-answer strong")`, "The node is critical")
@@ -91,22 +94,23 @@ func TestTroubleNamesItsCause(t *testing.T) {
 }
 
 func TestTheDestinationThatRunsOutFirstLeads(t *testing.T) {
+	t.Parallel()
 	lab := testlab.NewPair(t)
 	python := testlab.NeedProgram(t, "python3")
 	b := startBrowser(t, lab.Prober)
-	lab.Prober.Sysctl(t, "net.ipv4.ip_local_port_range", "40000 41999")
+	lab.Prober.Sysctl(t, "net.ipv4.ip_local_port_range", "40000 42999")
 	serve(t, lab.Target, ":80", app)
 	steady, rising := testlab.TargetIPv4(0).String(), testlab.TargetIPv4(1).String()
 	const address, card = "127.0.0.1:10293", `all("#headroom > :first-child p")`
 	startDaemon(t, lab.Prober, address, "--accounting=auto", often("web", "tcp://"+testlab.TargetIPv4(2).String()+":80"))
-	if p := lab.Prober.Start(t, exec.Command(python, "-c", hogScript, steady, "1200", "0")); p.Wait(t) != 0 {
+	if p := lab.Prober.Start(t, exec.Command(python, "-c", hogScript, steady, "1800", "0")); p.Wait(t) != 0 {
 		t.Fatal(p.Stderr())
 	}
 	b.open(t, "http://"+address+"/")
 	b.expect(t, card+`[1]?.startsWith("To `+steady+`:80")`, "true")
-	// At about 60 connects a second it has half a minute, and it stops short of the other's 60%.
-	lab.Prober.Start(t, exec.Command(python, "-c", hogScript, rising, "1100", "0.015"))
-	b.expect(t, `[`+card+`[1], all("#node-answer p")[0], all("#findings li")[0]].map(text => text.includes("`+rising+`:80")) + " " + `+card+`[2].startsWith("Runs out in")`,
+	// At about 80 connects a second it has half a minute, and it stops short of the other's 60%.
+	lab.Prober.Start(t, exec.Command(python, "-c", hogScript, rising, "1750", "0.012"))
+	b.expect(t, `[`+card+`[1], all("#node-answer p")[0], all("#findings li")[0]].map(text => text?.includes("`+rising+`:80")) + " " + `+card+`[2]?.startsWith("Runs out in")`,
 		"true,true,true true")
 	if fuller, sooner := len(lab.Prober.Sockets(t, "dst", steady)), len(lab.Prober.Sockets(t, "dst", rising)); fuller <= sooner {
 		t.Errorf("ss counts %d sockets to the steady one, and %d to the one that leads", fuller, sooner)

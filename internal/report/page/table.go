@@ -12,7 +12,7 @@ import (
 
 const tablePath = "/assets/probes.json"
 
-// table serves one page of the probes, so that the status page stays current however many there are.
+// table serves one page of the probes, for a tab that was opened before an upgrade.
 type table struct {
 	daemon *daemon.Daemon
 	turn   sync.Locker
