@@ -12,8 +12,8 @@ var (
 	NearlyFull = Level{0.9, 0.8}
 )
 
-// warningSeconds is how near a forecast must be to change the verdict.
-const warningSeconds = 600
+// WarningSeconds is how near a forecast must be to change the verdict.
+const WarningSeconds = 600
 
 // Reached reports whether used of limit is at the level.
 func (l Level) Reached(used, limit uint64) bool { return l.Holds(used, limit, false) }
@@ -40,7 +40,7 @@ func grade(used, limit uint64, secondsLeft *float64) Verdict {
 	switch {
 	case NearlyFull.Reached(used, limit):
 		return Critical
-	case Crowded.Reached(used, limit), secondsLeft != nil && *secondsLeft <= warningSeconds:
+	case Crowded.Reached(used, limit), secondsLeft != nil && *secondsLeft <= WarningSeconds:
 		return Warning
 	}
 	return OK

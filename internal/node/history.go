@@ -74,7 +74,7 @@ func (s *Sample) MayRefuse() bool {
 // filling reports whether the table would soon be full if nothing expired.
 func (s *Sample) filling() bool {
 	rise, limit := s.entries.latest(), orZero(s.Max)
-	return rise > 0 && limit > 0 && rise*warningSeconds >= float64(limit)-float64(orZero(s.Entries))
+	return rise > 0 && limit > 0 && rise*WarningSeconds >= float64(limit)-float64(orZero(s.Entries))
 }
 
 func recent(event time.Time) bool { return !event.IsZero() && time.Since(event) < troubleMemory }

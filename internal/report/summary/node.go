@@ -8,6 +8,7 @@ import (
 
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/daemon"
+	"github.com/nolinger/nolinger/internal/node"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -54,7 +55,7 @@ func secondsLeft(d conntrack.Destination) float64 {
 	switch {
 	case d.RecentFailures > 0 || 10*(d.Used-d.Reusable) >= 9*d.Capacity:
 		return 0
-	case d.SecondsToExhaustion == nil:
+	case d.SecondsToExhaustion == nil || *d.SecondsToExhaustion > node.WarningSeconds: // as in the findings
 		return math.Inf(1)
 	}
 	return *d.SecondsToExhaustion
