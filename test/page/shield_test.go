@@ -63,6 +63,7 @@ func TestShieldInEachMode(t *testing.T) {
 	b.expect(t, headline, "The shield is on 24 of the kubelet's 25 destinations shielded. The conntrack table is full, so probes go over reserved entries.")
 	b.expect(t, `all("#shield dd").join(" ")`, "1,440 9,000 8,990 7 48 32 63000-63255 /system.slice/kubelet.service")
 	b.expect(t, `all("#apps-answer strong")`, "2 destinations not reached")
+	b.expect(t, `all("#unreached p:not(.note)")`, "shop/web-23: Connected, but no reply,shop/web-24: Refused")
 	b.expect(t, `all("#destination-list b").slice(0, 4)`, "shop/web-23,shop/web-24,shop/odd,shop/web-0")
 	b.expect(t, `all("#destination-list .warning")`, "Connected, but no reply,Refused")
 	b.expect(t, `all("#destination-list tr:nth-child(2) td.number")`, "375,7,60")
@@ -84,6 +85,7 @@ func TestShieldInEachMode(t *testing.T) {
 	b.expect(t, headline, short+" The kubelet's probes of 4 destinations are watched, but not shielded. The daemon was started with --shield auto.,"+hostileText)
 	b.expect(t, `all("#apps-answer.info strong, #troubles .badge, #troubles p:not(.note)")`, "Probed by the kubelet,critical,The API server is lost,warning,"+short)
 	b.expect(t, `all("#troubles .note")[0].replace(/\d\d:\d\d:\d\d \S+:/, "then:")`, "Since then: "+hostileText)
+	b.expect(t, overflows, "false")
 	b.expect(t, "document.title", "The API server is lost. "+short+" · nolinger")
 	if len(b.faults) > 0 {
 		t.Errorf("faults: %q", b.faults)

@@ -31,6 +31,13 @@ export const note = (text) => element("p", "note", text);
  */
 export const badge = (tone, text) => element("span", `badge ${tone}`, text);
 
+/**
+ * @param {Verdict} severity
+ * @param {string} text
+ * @param {string} detail
+ */
+export const item = (severity, text, detail) => element("li", "card", badge(severity, severity), element("div", "", element("p", "", text), note(detail)));
+
 /** @param {string[][]} pairs of a name and a value */
 export const definitions = (pairs) =>
   element("dl", "", ...pairs.map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value))));

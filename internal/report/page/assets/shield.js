@@ -1,8 +1,8 @@
 // @ts-check
-import { badge, byId, definitions, element, note, show, table } from "./dom.js";
+import { badge, byId, definitions, element, item, note, show, table } from "./dom.js";
 import { clock, counted, duration, number } from "./format.js";
 
-const shownAtFirst = 20;
+const [shownAtFirst, shownAtTop] = [20, 3];
 const toggle = byId("all-destinations");
 const failures = { refused: "Refused", unanswered: "Not answered", unreachable: "Unreachable", no_port: "Found no port" };
 /** @type {ProbeDestination[]} */
@@ -25,6 +25,8 @@ const troubled = ({ last_attempt: last }) => last !== null && (last.outcome !== 
 export function renderShield(shield) {
   watching = shield.mode !== "off";
   destinations = shield.destinations.sort((a, b) => Number(troubled(b)) - Number(troubled(a)) || Number(a.shielded) - Number(b.shielded));
+  show(byId("unreached"), ...destinations.slice(0, shownAtTop).filter(troubled).flatMap(({ pod, address, last_attempt: last }) =>
+    (last ? [item("warning", `${pod || address}: ${ending(last)}`, `The kubelet's last attempt on ${address}, at ${clock(new Date(last.time))}.`)] : [])));
   show(byId("shield-figures"), ...(watching ? [figures(shield)] : []));
   draw();
 }

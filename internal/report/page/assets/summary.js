@@ -1,6 +1,6 @@
 // @ts-check
 // The words and the verdicts are the daemon's, and so the same as in `nolinger status`.
-import { badge, byId, element, note, show } from "./dom.js";
+import { byId, element, item, show } from "./dom.js";
 import { clock, counted } from "./format.js";
 import { setTitle } from "./freshness.js";
 
@@ -31,13 +31,6 @@ function answer(id, { verdict, headline, detail }) {
   byId(id).className = `card answer ${verdict}`;
   show(byId(id), element("strong", "", headline), element("p", "", detail));
 }
-
-/**
- * @param {Verdict} severity
- * @param {string} text
- * @param {string} detail
- */
-const item = (severity, text, detail) => element("li", "card", badge(severity, severity), element("div", "", element("p", "", text), note(detail)));
 
 /** @param {Status["files"]} files */
 function renderFiles(files) {
