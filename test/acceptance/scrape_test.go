@@ -97,7 +97,7 @@ func BenchmarkCrowdedAPIWithAHundredThousandProbes(b *testing.B) {
 	}
 	slowest := map[string]time.Duration{}
 	for ; time.Now().Before(end); time.Sleep(500 * time.Millisecond) {
-		for name, route := range map[string]string{"healthz": "/healthz", "table": "/assets/probes.json"} {
+		for name, route := range map[string]string{"healthz": "/healthz", "table": "/api/v1/status"} {
 			began := time.Now()
 			d.get(b, route)
 			slowest[name] = max(slowest[name], time.Since(began))

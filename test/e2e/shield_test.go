@@ -237,7 +237,9 @@ func expectOthersLeftAlone(t *testing.T, server, client *pod) {
 	hooked := idleContainer("hooked")
 	hooked.StartupProbe = kubeletProbe("tcp", 8001, 1, probeTimeout, int32(patience.Seconds()))
 	hooked.LivenessProbe = kubeletProbe("tcp", 8001, 1, probeTimeout, threshold)
-	hooked.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt(8000), Path: "/hook"}}}
+	// The kubelet finds no address for the hook of a hostNetwork pod by itself.
+	hook := &corev1.HTTPGetAction{Host: server.Status.HostIP, Port: intstr.FromInt(8000), Path: "/hook"}
+	hooked.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{HTTPGet: hook}}
 	onHost.Spec.Containers = append(onHost.Spec.Containers, hooked)
 	start(t, onHost)
 	awaitStarted(t, onHost)

@@ -84,6 +84,9 @@ func Make(in Inputs, query Query) Document {
 		parts = append(parts, d.Node.Answer)
 	}
 	parts = append(parts, incidentsAnswer(d.Incidents), d.Shield.Answer)
+	if kubelets := kubeletAnswer(in.Shield.Destinations); kubelets != d.Probes.Answer {
+		parts = append(parts, kubelets)
+	}
 	parts = slices.DeleteFunc(parts, func(part Answer) bool { return gravity(part.Verdict) < 0 })
 	slices.SortStableFunc(parts, func(a, b Answer) int { return gravity(b.Verdict) - gravity(a.Verdict) })
 	if len(parts) == 0 {

@@ -51,6 +51,9 @@ func TestSilenceIsNotHealth(t *testing.T) {
 		{"unknown: The node cannot be judged", func(in *Inputs) { in.Node.Verdict = conntrack.Unknown }},
 		{"ok: 1 probe passing. The node is not watched", func(in *Inputs) { in.Node.Verdict, in.Node.Source = conntrack.Unknown, conntrack.Off }},
 		{"warning: The shield is off", func(in *Inputs) { in.Shield.Requested = shield.On }},
+		{"warning: 1 destination not reached", func(in *Inputs) {
+			in.Shield.Destinations = []shield.DestinationStatus{{LastAttempt: &shield.Attempt{Outcome: shield.Refused}}}
+		}},
 		{"warning: 1 open incident", func(in *Inputs) { in.Incidents = []daemon.Incident{{LastSeen: now}, {LastSeen: now.Add(-time.Minute)}} }},
 	} {
 		in := Inputs{
