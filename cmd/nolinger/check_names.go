@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -24,6 +25,11 @@ func isPath(word string) bool {
 	return word == "-" || err == nil || errors.Is(err, fs.ErrPermission)
 }
 
+// namesFile tells a word that is meant as a probe file, though there may be none.
+func namesFile(word string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(word))) && !strings.Contains(word, "://")
+}
+
 // choose loads the files, and returns the probes that are named, or all if none is.
 func (f *checkFlags) choose(command *cobra.Command, words []string) ([]probe.Spec, error) {
 	for _, word := range words {
@@ -39,7 +45,10 @@ func (f *checkFlags) choose(command *cobra.Command, words []string) ([]probe.Spe
 		known[i] = set.Probes[i].Name
 	}
 	for _, word := range words {
-		if slices.Contains(known, word) && !slices.Contains(f.names, word) {
+		switch isProbe, isName := slices.Contains(known, word), slices.Contains(f.names, word); {
+		case isName && !isProbe && namesFile(word):
+			set.Problems = append(set.Problems, files.Load([]string{word}, f.files.options(command)).Problems...)
+		case isProbe && !isName:
 			fmt.Fprintf(command.ErrOrStderr(), "%q is both a path and a probe, and is read as a path; for the probe, give --name %[1]q\n", word)
 		}
 	}

@@ -36,7 +36,7 @@ func TestCheckRunsNamedProbesAsConfigured(t *testing.T) {
 	t.Parallel()
 	where, dir := loopback(t), publicDir(t)
 	plain, expired := serve(t, where, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "down") }), serveExpired(t, where, dir)
-	other := writeFile(t, dir, "b.yaml", fmt.Sprintf("probes: [{name: shop/other, url: 'http://%s', timeout: 20s}]", plain))
+	other := writeFile(t, dir, "b.yaml", fmt.Sprintf("probes: [{name: shop/other, url: 'http://%s', timeout: 20s}, {name: shop/health.json, url: 'http://%[1]s', timeout: 20s}]", plain))
 	file := writeFile(t, dir, "a.yaml", fmt.Sprintf(`probes:
 - {name: website, url: 'http://%[1]s', timeout: 20s}
 - {name: body, url: 'http://%[1]s', timeout: 20s, expect: {body: up}}
@@ -55,11 +55,14 @@ func TestCheckRunsNamedProbesAsConfigured(t *testing.T) {
 		{"website body website", 1, 2, `(?s)website.*body`, `^$`},
 		{"website command", 3, 2, `not run`, `^$`},
 		{"shop/other " + other, 0, 1, `shop/other +\S+ +success`, `both a path and a probe`},
-		{other, 1, 6, `shop/other`, `both a path and a probe, and is read as a path; .*--name`},
+		{other, 1, 7, `shop/other`, `both a path and a probe, and is read as a path; .*--name`},
 		{"--name " + other, 0, 1, `b.yaml +\S+ +success`, `^$`},
 		{"website webiste", 2, 0, `^$`, `"webiste" is neither a file nor a probe; did you mean "website"\?`},
 		{"--name web", 2, 0, `^$`, `no probe is named "web"; did you mean "website"\?`},
-		{"missing.yaml", 2, 0, `^$`, `"missing.yaml" is neither a file nor a probe`},
+		{"missing.yaml", 1, 0, `^$`, `missing.yaml: .*no such file`},
+		{"website gone/b.JSON", 1, 0, `^$`, `gone/b.JSON: .*no such file`},
+		{"--name missing.yaml", 2, 0, `^$`, `no probe is named "missing.yaml"`},
+		{"shop/health.json " + other, 0, 1, `shop/health.json +\S+ +success`, `both a path and a probe`},
 	} {
 		p := expectExit(t, where, c.exit, launch{args: append([]string{"check", "-f", file}, strings.Fields(c.words)...)})
 		expectText(t, p.Stdout(), c.out)
