@@ -108,7 +108,7 @@ func (f *kubernetesFlags) start(ctx context.Context, parts *errgroup.Group, d *d
 		return d.Node, func() bool { return true }
 	}
 	watcher, namer, recorder := f.watcher, f.namer, events.NewRecorder(f.client, f.node, logger)
-	probes := &feed.Feed{Apply: d.Apply, Record: recorder.Pod, Logger: logger, Choice: f.choice, AllAddresses: allAddresses}
+	probes := &feed.Feed{Apply: f.health.NoteRefusals(d.Apply), Record: recorder.Pod, Logger: logger, Choice: f.choice, AllAddresses: allAddresses}
 	if f.gates {
 		gates := gate.New(gate.Options{Client: f.client, Daemon: d, Logger: logger, Feed: probes})
 		probes.Gates, f.health.Failing = gates, gates.Failing

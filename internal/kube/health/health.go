@@ -1,5 +1,5 @@
-// Package health tells when the daemon has lost the API server or cannot write
-// readiness gates. It watches the requests that are made anyway, and adds none.
+// Package health tells when the daemon has lost the API server, cannot write readiness
+// gates or has left out a pod's probes. It watches the requests that are made anyway, and adds none.
 package health
 
 import (
@@ -23,12 +23,14 @@ type Monitor struct {
 	// Failing is nil if no gates are written.
 	Failing func() []gate.FailedWrite
 	Logger  *slog.Logger
+
+	refusals refusals
 }
 
 // Troubles returns what has been wrong for longer than a retry takes.
 func (m *Monitor) Troubles() (troubles []summary.Trouble) {
 	_, unwritten := m.Unwritten()
-	for _, fault := range []*summary.Trouble{m.lost(), unwritten} {
+	for _, fault := range []*summary.Trouble{m.lost(), unwritten, m.refusals.trouble()} {
 		if fault != nil {
 			troubles = append(troubles, *fault)
 		}
