@@ -127,7 +127,7 @@ func (f *runFlags) run(command *cobra.Command) error {
 		routes.Problems = loader.lastProblems
 	}
 	if f.kubernetes.enabled {
-		routes.Troubles = f.kubernetes.health.Troubles
+		routes.Troubles, routes.PodLabels = f.kubernetes.health.Troubles, series.PodLabels
 	}
 	handler := api.NewHandler(routes)
 	parts.Go(func() error { return d.Run(ctx) })

@@ -112,6 +112,9 @@ func testPodLabelsReachSeries(t *testing.T, lab *podLab) {
 	expectText(t, d.get(t, "/metrics"), `probe="`+name+`",team="shop"} 1\n`)
 	must(t, lab.patch("owned", `{"metadata": {"labels": {"team": "data"}}}`))
 	testlab.Eventually(t, "the new label", func() bool { return strings.Contains(d.get(t, "/metrics"), `team="data"`) })
+	for _, route := range []string{"/api/v1/status", "/api/v1/probes"} {
+		expectText(t, d.get(t, route+"?q=team%3Ddata"), `"name":"`+name+`".*"labels":\{"team":"data"\}`)
+	}
 	if after := d.probe(t, name); after.Counts.Success < before.Counts.Success {
 		t.Errorf("a new label restarted the probe: %+v", after)
 	}

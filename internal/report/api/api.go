@@ -33,6 +33,8 @@ type Options struct {
 	Problems func() []summary.Problem
 	// Troubles, if set, gives whatever else is wrong.
 	Troubles func() []summary.Trouble
+	// PodLabels, if set, gives the labels that a pod's probes are shown with and found by.
+	PodLabels func(uid string) map[string]string
 }
 
 type routes struct {

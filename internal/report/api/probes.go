@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"iter"
 	"net/http"
 	"time"
 
@@ -54,6 +55,25 @@ func lastResult(result probe.Result, names *namer) *probe.Result {
 	return &result
 }
 
+// labelledProbes gives a pod's probes its labels, as their series and alerts have them.
+func (r *routes) labelledProbes() iter.Seq[daemon.Status] {
+	probes := r.Daemon.Probes()
+	if r.PodLabels == nil {
+		return probes
+	}
+	return func(yield func(daemon.Status) bool) {
+		for status := range probes {
+			if container := status.Spec.Container; container != nil && status.Spec.Labels == nil {
+				status.Spec = new(*status.Spec) // the daemon's own is shared
+				status.Spec.Labels = r.PodLabels(container.PodUID)
+			}
+			if !yield(status) {
+				return
+			}
+		}
+	}
+}
+
 // probes streams the list, so that a request's memory does not grow with it.
 func (r *routes) probes(w http.ResponseWriter, request *http.Request) {
 	filter, err := summary.ParseFilter(request.URL.Query())
@@ -77,7 +97,7 @@ func (r *routes) probes(w http.ResponseWriter, request *http.Request) {
 	}
 	r.turn.Lock()
 	defer r.turn.Unlock()
-	for status := range r.Daemon.Probes() {
+	for status := range r.labelledProbes() {
 		if !filter.Matches(&status) {
 			continue
 		}

@@ -33,6 +33,6 @@ func (r *routes) status(w http.ResponseWriter, request *http.Request) {
 func (r *routes) sumUp(in summary.Inputs, query summary.Query) summary.Document {
 	r.turn.Lock()
 	defer r.turn.Unlock()
-	in.Probes, in.Now = r.Daemon.Probes(), time.Now()
+	in.Probes, in.Now = r.labelledProbes(), time.Now()
 	return summary.Make(in, query)
 }

@@ -66,16 +66,6 @@ func (m *Metrics) copiedLabels(spec *probe.Spec) (names, values []string) {
 	return names, values
 }
 
-// publicTarget is the target less what may be a secret: a query, a password, or a command's arguments.
-func publicTarget(spec *probe.Spec) string {
-	unnamed := *spec
-	unnamed.Name = "" // the default name is the target with those of a URL hidden
-	if len(spec.Command) > 1 {
-		unnamed.Command = []string{spec.Command[0], "***"}
-	}
-	return shortLabel(unnamed.WithDefaults().Name)
-}
-
 func shortLabel(text string) string {
 	if len(text) <= maxLabelBytes {
 		return text

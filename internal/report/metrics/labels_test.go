@@ -13,6 +13,7 @@ import (
 	"github.com/nolinger/nolinger/daemon"
 	"github.com/nolinger/nolinger/internal/node"
 	"github.com/nolinger/nolinger/internal/report/finding"
+	"github.com/nolinger/nolinger/internal/report/summary"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -58,7 +59,7 @@ func TestATargetHasNoSecret(t *testing.T) {
 		"exec:mysqladmin ***":     {Protocol: probe.Exec, Command: []string{"mysqladmin", "-psecret", "ping"}},
 	} {
 		spec.Name = "named"
-		if got := publicTarget(&spec); got != want {
+		if got := shortLabel(summary.Target(&spec)); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/nolinger/nolinger/daemon"
+	"github.com/nolinger/nolinger/internal/report/summary"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -92,7 +93,7 @@ func (s *probeSeries) send(out chan<- prometheus.Metric, status *daemon.Status, 
 	}
 	labels = append(labels, status.Spec.Name, string(status.Spec.Kind), namespace, pod)
 	s.state.send(out, stateValues[status.State], labels...)
-	s.info.send(out, 1, append(labels, publicTarget(status.Spec), string(status.LastFailure.Reason))...)
+	s.info.send(out, 1, append(labels, shortLabel(summary.Target(status.Spec)), string(summary.LastReason(status)))...)
 	if status.Last.Outcome != "" {
 		s.duration.send(out, status.Last.Duration.Seconds(), labels...)
 	}

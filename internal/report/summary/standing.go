@@ -64,6 +64,14 @@ func verdictOf(status *daemon.Status, s standing) conntrack.Verdict {
 // reasonStopped is given for a probe that fails without running.
 const reasonStopped probe.Reason = "not_running"
 
+// LastReason is why a probe fails, or else why it last did not pass. It is empty if it always has.
+func LastReason(status *daemon.Status) probe.Reason {
+	if status.Stopped && standingOf(status) == failing {
+		return reasonStopped
+	}
+	return status.LastFailure.Reason
+}
+
 // explain says why a probe stands as it does.
 func explain(status *daemon.Status, s standing) (probe.Reason, probe.Blame, string) {
 	switch last, failure := &status.Last, &status.LastFailure; {

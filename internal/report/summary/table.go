@@ -63,10 +63,20 @@ func runOf(r *probe.Result) *Run {
 	return &Run{r.Outcome, r.Reason, r.Blame, r.Message, r.Time.UTC(), r.Duration.Seconds(), r.EngineNote}
 }
 
+// Target is a probe's target less what may be a secret: a query, a password, or a command's arguments.
+func Target(spec *probe.Spec) string {
+	unnamed := *spec
+	unnamed.Name = "" // the default name is the target with those of a URL hidden
+	if len(spec.Command) > 1 {
+		unnamed.Command = []string{spec.Command[0], "***"}
+	}
+	return unnamed.WithDefaults().Name
+}
+
 func rowOf(status *daemon.Status) Row {
 	spec, s := status.Spec, standingOf(status)
 	row := Row{
-		Name: spec.Name, Kind: spec.Kind, Target: spec.Target(), Labels: spec.Labels, Standing: standingNames[s], Verdict: verdictOf(status, s),
+		Name: spec.Name, Kind: spec.Kind, Target: Target(spec), Labels: spec.Labels, Standing: standingNames[s], Verdict: verdictOf(status, s),
 		State: status.State, Since: status.Since.UTC(), Last: runOf(&status.Last), LastFailure: runOf(&status.LastFailure),
 		EngineNote: status.Last.EngineNote, Inactive: spec.Inactive, Counts: status.Counts,
 	}

@@ -47,3 +47,28 @@ func TestTablePagesByStandingAndThenByName(t *testing.T) {
 		}
 	}
 }
+
+func TestRowsHideWhatMayBeASecret(t *testing.T) {
+	for want, spec := range map[string]probe.Spec{
+		"http://127.0.0.1:80/x?***": {Protocol: probe.HTTP, Host: "127.0.0.1", Port: 80, Path: "/x?token=secret"},
+		"exec:psql ***":             {Protocol: probe.Exec, Command: []string{"psql", "password=secret"}},
+	} {
+		spec.Name = "named"
+		if got := rowOf(&daemon.Status{Spec: &spec}).Target; got != want {
+			t.Errorf("the target is %q, want %q", got, want)
+		}
+	}
+}
+
+func TestAlertsAndRowsGiveOneReason(t *testing.T) {
+	refused := probe.Result{Outcome: probe.Failure, Reason: probe.ReasonRefused}
+	for want, status := range map[probe.Reason]daemon.Status{
+		probe.ReasonRefused: {Last: refused, LastFailure: refused},
+		reasonStopped:       {Last: probe.Result{Outcome: probe.Success}, LastFailure: refused, Stopped: true},
+	} {
+		status.Spec, status.State = new(probe.Spec), probe.Failure
+		if alert, row := LastReason(&status), rowOf(&status).Reason; alert != want || row != want {
+			t.Errorf("an alert says %q and a row %q, want %q", alert, row, want)
+		}
+	}
+}
