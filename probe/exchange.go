@@ -20,6 +20,8 @@ type Request struct {
 	Redirects      Redirects
 	// OnlyHTTP1 offers no HTTP/2 over TLS.
 	OnlyHTTP1 bool
+	// RedirectTLS is for a plaintext probe that is redirected to HTTPS. Without it, only a module verifies the certificate.
+	RedirectTLS *TLS
 }
 
 // Auth makes an Authorization header. Its files are read for each run, so a secret may rotate.
@@ -83,7 +85,8 @@ type Expect struct {
 	Versions []string
 	// OverTLS, if set, says whether the final reply must or must not have come over TLS.
 	OverTLS *bool
-	// WholeBody reads and matches all of the body, and not only its first 10 KiB. One longer than a BodyLimit above zero fails.
+	// WholeBody reads and matches all of the body, and not only its first 10 KiB. One longer than a BodyLimit above zero fails,
+	// as does one that breaks off, or that has patterns to match and is over 16 MiB. NotBodies and Encoding need it.
 	WholeBody bool
 	BodyLimit int64
 	// Encoding is gzip or deflate if the body is to be decoded so, whatever the reply declares.

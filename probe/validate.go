@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp/syntax"
 	"slices"
 	"time"
 )
@@ -57,12 +56,12 @@ func (s *Spec) Validate() error {
 	case s.Inactive != "":
 		return nil
 	}
-	return cmp.Or(s.validateTarget(), s.validateTLS(), s.validateHeaders(), s.validateExpect())
+	return cmp.Or(s.validateTarget(), s.validateTLS(), s.validateHeaders(), s.validateRequest(), s.validateAuth(), s.validateExpect())
 }
 
 // exceedsKubernetes guards the host's files from whoever can write a pod.
 func (s *Spec) exceedsKubernetes() bool {
-	return s.Expect != nil || s.TLS != nil && *s.TLS != TLS{} ||
+	return s.Expect != nil || s.Request != nil || s.Auth != nil || s.Module != "" || s.TLS != nil && *s.TLS != TLS{} ||
 		slices.ContainsFunc(s.Headers, func(h Header) bool { return h.File != "" })
 }
 
@@ -87,25 +86,6 @@ func (s *Spec) validateHeaders() error {
 		if h.File != "" && h.Value != "" {
 			return fmt.Errorf("header %q has both a value and a file", h.Name)
 		}
-	}
-	return nil
-}
-
-func (s *Spec) validateExpect() error {
-	if s.Expect == nil {
-		return nil
-	}
-	if s.Protocol != HTTP {
-		return errors.New("only an HTTP probe can expect a status or a body")
-	}
-	for _, r := range s.Expect.Statuses {
-		if r.Low < 100 || r.High > 599 || r.Low > r.High {
-			return fmt.Errorf("statuses %d-%d are not a range within 100-599", r.Low, r.High)
-		}
-	}
-	// Parsing finds all that compiling would, without expanding repeats.
-	if _, err := syntax.Parse(s.Expect.Body, syntax.Perl); err != nil {
-		return fmt.Errorf("body pattern: %w", err)
 	}
 	return nil
 }

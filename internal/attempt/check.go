@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net/netip"
-	"regexp"
 	"time"
 
 	"github.com/nolinger/nolinger/internal/packet"
@@ -27,9 +26,9 @@ type Check struct {
 	request []byte
 	// run makes the attempt off the loop.
 	run func(*Check, context.Context, *dials) Attempt
-	// pattern is what the body must match, if anything.
-	pattern *regexp.Regexp
-	files   *tlsFiles // nil until an attempt leaves the loop
+	// patterns is nil until an attempt needs them.
+	patterns *patterns
+	files    *tlsFiles // nil until an attempt leaves the loop
 
 	// packets is nil unless the packet engine was asked for.
 	packets *packet.Probe
@@ -50,7 +49,7 @@ func (c *Checker) Prepare(ctx context.Context, spec *probe.Spec, loop *socket.Lo
 	k.addr, _ = netip.ParseAddr(spec.Host)
 	switch spec.Protocol {
 	case probe.HTTP:
-		if spec.Expect == nil || spec.Expect.Body == "" {
+		if loopCanJudge(spec.Expect) {
 			k.request = plainRequest(spec)
 		}
 		k.run, k.onLoop = (*Check).runHTTP, k.request != nil
@@ -100,6 +99,9 @@ func (h *loopHandler) Receive(data []byte) socket.Step {
 		h.trace.received = string(data)
 	}
 	h.reply = parseReply(data)
+	if expect := h.spec.Expect; h.reply.cut && expect != nil && expect.WholeBody {
+		h.reply = unusual
+	}
 	return h.reply.step
 }
 
@@ -127,7 +129,7 @@ func (h *loopHandler) Done(report socket.Report) {
 
 // traceAndFinish writes what the loop exchanged. It leaves the loop, as a writer may block.
 func (k *Check) traceAndFinish(report socket.Report, attempt Attempt) {
-	k.checker.OffLoop(k.loop, func() { k.trace.exchange(k.spec.Address(), report, k.request) }, func() { k.done(attempt) })
+	k.checker.OffLoop(k.loop, func() { k.trace.exchange(k.spec, report, k.request) }, func() { k.done(attempt) })
 }
 
 // leaveLoop runs the attempt on a goroutine. If begun holds a connection, the

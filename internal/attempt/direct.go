@@ -63,7 +63,7 @@ func (c *Checker) Forward(request *http.Request, timeout time.Duration, offerHTT
 			}
 		})
 		var err error
-		final, err = fetch(request.WithContext(ctx), transport, true)
+		final, err = fetch(request.WithContext(ctx), transport, fetchOptions{drain: true})
 		report := dials.end(err)
 		if final.status == 0 {
 			fault := judgeFault(report) // unlike the error, it quotes no reply

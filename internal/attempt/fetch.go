@@ -3,7 +3,6 @@ package attempt
 import (
 	"context"
 	"crypto/tls"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -14,25 +13,30 @@ import (
 	"time"
 
 	"github.com/nolinger/nolinger/internal/report/printable"
+	"github.com/nolinger/nolinger/probe"
 )
 
 const (
-	// maxRequests bounds one attempt's chain of redirects.
-	maxRequests = 10
 	// maxHandshake caps a TLS handshake, however long the probe's timeout.
 	maxHandshake = 10 * time.Second
 	// maxReplyHeader is far under net/http's 10 MB, with which one pod could use up the daemon's memory.
 	maxReplyHeader = 256 << 10
 )
 
-var errTooManyRedirects = fmt.Errorf("stopped after %d redirects", maxRequests)
-
 // fetched is the final reply to a request.
 type fetched struct {
 	// status is zero if none came.
-	status int
-	// body is at most maxBody long.
-	body []byte
+	status  int
+	version string
+	header  http.Header
+	overTLS bool
+	// body is at most maxBody long, unless all of it was asked for. One that isLarge must be released.
+	body    []byte
+	isLarge bool
+	// unfollowed tells that the reply is a redirect past those that the probe follows.
+	unfollowed bool
+	// looping is the status of the redirect that was one too many for the kubelet.
+	looping int
 	// otherHost is where a redirect led that was not followed.
 	otherHost string
 	// redirected is where the last redirect led that was followed, if any.
@@ -54,34 +58,31 @@ func (f *fetched) route(hidden secrets) string {
 	return "redirected to " + printable.Line(f.redirected.Scheme+"://"+f.redirected.Host+path, 100) + ": "
 }
 
-// fetch sends a request and follows redirects as the kubelet does, and judges
-// nothing. An error that comes with a status is that of reading the body.
-// With drain, it reads on past what it keeps.
-func fetch(request *http.Request, transport http.RoundTripper, drain bool) (fetched, error) {
+// fetchOptions are the ways in which a fetch differs from the kubelet's.
+type fetchOptions struct {
+	redirects probe.Redirects
+	// credentials names the headers that stay with the first address.
+	credentials []string
+	// drain reads on past what is kept of the body.
+	drain  bool
+	expect *probe.Expect
+}
+
+// fetch sends a request, follows redirects, and judges nothing. An error that comes
+// with a status is that of reading the body.
+func fetch(request *http.Request, transport http.RoundTripper, options fetchOptions) (fetched, error) {
 	var final fetched
-	client := http.Client{
-		Transport: transport,
-		CheckRedirect: func(next *http.Request, via []*http.Request) error {
-			if host := next.URL.Hostname(); host != via[0].URL.Hostname() {
-				final.otherHost = host
-				return http.ErrUseLastResponse
-			}
-			if len(via) >= maxRequests {
-				return errTooManyRedirects
-			}
-			final.redirected = next.URL
-			return nil
-		},
-	}
-	response, err := client.Do(request)
+	response, err := options.client(transport, &final).Do(request)
 	if err != nil {
+		if response != nil {
+			final.looping = response.StatusCode
+		}
 		return final, err
 	}
-	final.status = response.StatusCode
-	final.body, err = readBody(request.Context(), response, drain)
-	final.cut = len(final.body) == maxBody && response.ContentLength != maxBody
+	final.status, final.version, final.header, final.overTLS = response.StatusCode, response.Proto, response.Header, response.TLS != nil
 	encoding := response.Header.Get("Content-Encoding")
 	final.encoded = encoding != "" && !strings.EqualFold(encoding, "identity")
+	err = final.readBody(request.Context(), response, options)
 	return final, err
 }
 
@@ -121,20 +122,28 @@ func (t watchedTransport) RoundTrip(request *http.Request) (*http.Response, erro
 	return t.next.RoundTrip(request.WithContext(httptrace.WithClientTrace(request.Context(), hooks)))
 }
 
-// readBody reads as much of the body as the kubelet does, and closes it.
-func readBody(ctx context.Context, response *http.Response, drain bool) ([]byte, error) {
+// readBody reads as much of the body as the kubelet does, or else all of it, and closes it.
+func (f *fetched) readBody(ctx context.Context, response *http.Response, options fetchOptions) (err error) {
 	defer response.Body.Close()
 	upgraded := response.StatusCode == http.StatusSwitchingProtocols
 	if upgraded {
 		// net/http no longer holds an upgraded connection to the deadline.
 		defer context.AfterFunc(ctx, func() { _ = response.Body.Close() })()
 	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxBody))
-	if err == nil && drain {
+	if expect := options.expect; expect != nil && expect.WholeBody {
+		f.encoded = f.encoded && expect.Encoding == ""
+		if err = f.readWhole(ctx, response, expect); upgraded && ctx.Err() != nil {
+			return ctx.Err()
+		}
+		return err
+	}
+	f.body, err = io.ReadAll(io.LimitReader(response.Body, maxBody))
+	f.cut = len(f.body) == maxBody && response.ContentLength != maxBody
+	if err == nil && options.drain {
 		_, err = io.Copy(io.Discard, response.Body)
 	}
 	if upgraded && ctx.Err() != nil {
-		return body, nil
+		return nil
 	}
-	return body, err
+	return err
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 
@@ -55,6 +54,7 @@ func judgeReply(parsed reply, expect *probe.Expect, report socket.Report) Attemp
 		return judgeFault(report)
 	}
 	attempt := judgeStatus(parsed.status, expect, report)
+	attempt.Status = parsed.status
 	if parsed.refusesPlaintext && attempt.Blame == probe.BlameTarget {
 		attempt.Message += ": " + expectsTLS
 	}
@@ -69,7 +69,7 @@ func judgeStatus(status int, expect *probe.Expect, report socket.Report) Attempt
 	message := statusMessage(status)
 	switch {
 	case report.Err != nil:
-		return judgeBrokenBody(message, expect != nil && expect.FailOnBrokenBody, report)
+		return judgeBrokenBody(message, expect != nil && (expect.FailOnBrokenBody || expect.WholeBody), report)
 	case expect != nil && len(expect.Statuses) > 0:
 		if slices.ContainsFunc(expect.Statuses, func(r probe.StatusRange) bool { return r.Low <= status && status <= r.High }) {
 			return passed(report, message)
@@ -101,41 +101,54 @@ func judgeBrokenBody(status string, fail bool, report socket.Report) Attempt {
 // runHTTP makes the attempt with net/http.
 func (k *Check) runHTTP(ctx context.Context, dials *dials) Attempt {
 	var patternErr error
-	if expect := k.spec.Expect; k.pattern == nil && expect != nil && expect.Body != "" {
-		k.pattern, patternErr = regexp.Compile(expect.Body)
+	if k.patterns == nil && k.spec.Expect != nil {
+		k.patterns, patternErr = compilePatterns(k.spec.Expect)
 	}
-	headers, hidden, headersErr := readHeaders(k.spec.Headers)
-	config, configErr := k.files.config(k.spec.TLS)
-	if err := cmp.Or(patternErr, headersErr, configErr); err != nil {
+	out, outErr := k.readOutgoing()
+	if err := cmp.Or(patternErr, outErr); err != nil {
 		return judgeUnready(err)
 	}
-	dials.wire.trace.hide(hidden)
-	request, err := newRequest(ctx, k.spec, headers)
+	dials.wire.trace.hide(out.hidden)
+	dials.wire.trace.keepPrivate(isPrivate(k.spec))
+	request, err := newRequest(ctx, k.spec, out.headers)
 	if err != nil {
 		return verdict(dials.end(nil), probe.Unknown, probe.ReasonProtocol, probe.BlameTarget, "no request can be made: "+describe(err))
 	}
-	final, err := fetch(request, newTransport(dials, config, k.spec.H2C && k.spec.TLS == nil, nil), false)
+	asked := requestOf(k.spec)
+	out.attachBody(request, asked.BodyFile != "")
+	options := fetchOptions{redirects: asked.Redirects, credentials: out.credentials, expect: k.spec.Expect}
+	final, err := fetch(request, k.transport(dials, out.config, request.URL), options)
+	defer final.release()
 	report := dials.end(err)
 	dials.wire.trace.body(final.body)
-	attempt := dials.wire.explain(k.judgeFetched(final, hidden, report), err, k.spec.H2C)
-	if !attempt.Outcome.Passed() {
-		attempt.Message = final.route(hidden) + attempt.Message
+	attempt := dials.wire.explain(k.judgeFetched(&final, out.hidden, report), err, k.spec.H2C)
+	if attempt.Status = cmp.Or(final.status, final.looping); !attempt.Outcome.Passed() {
+		attempt.Message = final.route(out.hidden) + attempt.Message
 	}
 	return attempt
 }
 
-func (k *Check) judgeFetched(final fetched, hidden secrets, report socket.Report) Attempt {
+func (k *Check) judgeFetched(final *fetched, hidden secrets, report socket.Report) Attempt {
 	if errors.Is(report.Err, errTooManyRedirects) {
 		return failed(report, probe.ReasonRedirect, errTooManyRedirects.Error())
 	} else if final.status == 0 {
 		return judgeFault(report)
 	}
+	// The status and the headers come before what is wrong with a body that did not break off.
+	bodyErr := report.Err
+	if _, whole := errors.AsType[bodyFault](bodyErr); whole || errors.Is(bodyErr, errNoRoom) {
+		report.Err = nil
+	}
 	attempt := judgeStatus(final.status, k.spec.Expect, report)
-	if attempt.Outcome.Passed() && k.pattern != nil && !k.pattern.Match(final.body) {
-		attempt = failed(report, probe.ReasonHTTPStatus, statusMessage(final.status)+", but "+final.mismatch(printable.Line(k.pattern.String(), 100)))
-		if k.spec.Container == nil && !final.encoded {
-			attempt.Output = printable.Line(hidden.mask(string(final.body)), maxMessage)
-		}
+	switch message, redirects := statusMessage(final.status), requestOf(k.spec).Redirects; {
+	case !final.unfollowed:
+	case attempt.Reason == probe.ReasonRedirect && redirects == probe.NoRedirects:
+		attempt = passed(report, message)
+	case attempt.Reason == probe.ReasonRedirect, attempt.Reason == probe.ReasonHTTPStatus && redirects == probe.AnyHost:
+		attempt = failed(report, probe.ReasonRedirect, message+": "+errTooManyRedirects.Error())
+	}
+	if attempt.Outcome.Passed() && k.patterns != nil {
+		attempt = k.judgeContent(attempt, final, bodyErr, hidden, report)
 	}
 	if final.otherHost != "" && attempt.Reason != probe.ReasonOK {
 		attempt.Message += ": it leads to another host, " + printable.Line(hidden.mask(final.otherHost), 100)
@@ -146,12 +159,26 @@ func (k *Check) judgeFetched(final fetched, hidden secrets, report socket.Report
 	return attempt
 }
 
-func (f *fetched) mismatch(pattern string) string {
-	switch {
-	case f.encoded:
-		return "the body is compressed, and as such does not match " + pattern + "; ask for Accept-Encoding: identity"
-	case f.cut:
-		return "only the first 10 KiB of the body were searched, and they do not match " + pattern
+// judgeContent holds a reply whose status has passed to the rest of what is expected.
+func (k *Check) judgeContent(pass Attempt, final *fetched, bodyErr error, hidden secrets, report socket.Report) Attempt {
+	expect, but := k.spec.Expect, statusMessage(final.status)+", but "
+	if amiss := k.patterns.headerMismatch(expect, final); amiss != "" {
+		return failed(report, probe.ReasonHTTPStatus, but+amiss)
 	}
-	return "the body does not match " + pattern
+	if errors.Is(bodyErr, errNoRoom) {
+		return verdict(report, probe.Unknown, probe.ReasonInternal, probe.BlameNode, but+bodyErr.Error())
+	} else if bodyErr != nil {
+		return failed(report, probe.ReasonBrokenBody, but+bodyErr.Error())
+	}
+	if amiss := k.patterns.bodyMismatch(final); amiss != "" {
+		attempt := failed(report, probe.ReasonHTTPStatus, but+amiss)
+		if k.spec.Container == nil && !final.encoded && !expect.WholeBody && !isPrivate(k.spec) {
+			attempt.Output = printable.Line(hidden.mask(string(final.body)), maxMessage)
+		}
+		return attempt
+	}
+	if amiss := protocolMismatch(expect, final); amiss != "" {
+		return failed(report, probe.ReasonProtocol, but+amiss)
+	}
+	return pass
 }

@@ -24,7 +24,7 @@ func (c *Checker) PrepareOnce(ctx context.Context, spec *probe.Spec, loop *socke
 func (k *Check) beyondPackets() string {
 	switch {
 	case !k.onLoop:
-		return "the engine carries only SYN, TCP and plain HTTP probes with no pattern or header file"
+		return "the engine carries only SYN, TCP and plain HTTP probes that send a GET with nothing from a file, and expect only a status"
 	case k.spec.Close == probe.Graceful:
 		return "the engine does not close gracefully"
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/nolinger/nolinger/internal/report/printable"
+	"github.com/nolinger/nolinger/probe"
 	"github.com/nolinger/nolinger/socket"
 )
 
@@ -48,6 +49,8 @@ type trace struct {
 	mu      sync.Mutex
 	w       io.Writer // nil once the attempt has ended
 	secrets secrets
+	// private leaves out bodies and cookies.
+	private bool
 }
 
 func (t *trace) line(mark, text string) {
@@ -57,6 +60,9 @@ func (t *trace) line(mark, text string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.w != nil && t.wanted.Err() == nil {
+		if name, _, _ := strings.Cut(text, ":"); t.private && (strings.EqualFold(name, "Cookie") || strings.EqualFold(name, "Set-Cookie")) {
+			text = name + ": ***"
+		}
 		// A trace that cannot be written must not change the verdict.
 		_, _ = fmt.Fprintln(t.w, strings.TrimSpace(mark+" "+printable.Line(t.secrets.mask(text), maxTraceLine)))
 	}
@@ -77,8 +83,10 @@ func (t *trace) connect(address string, report socket.Report) {
 }
 
 // exchange writes an attempt that ended on the loop, as it was on the wire.
-func (t *trace) exchange(address string, report socket.Report, request []byte) {
-	t.connect(address, report)
+func (t *trace) exchange(spec *probe.Spec, report socket.Report, request []byte) {
+	t.connect(spec.Address(), report)
+	t.hide(inlineSecrets(spec))
+	t.keepPrivate(isPrivate(spec))
 	if !report.Connected {
 		return
 	}
@@ -103,6 +111,14 @@ func (t *trace) hide(values secrets) {
 	}
 }
 
+func (t *trace) keepPrivate(private bool) {
+	if t != nil {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.private = private
+	}
+}
+
 func (t *trace) end() {
 	if t != nil {
 		t.mu.Lock()
@@ -124,6 +140,10 @@ func (t *trace) headers(mark string, header map[string][]string) {
 
 func (t *trace) body(body []byte) {
 	if t == nil {
+		return
+	}
+	if t.private && len(body) > 0 {
+		t.line("*", "the body is not shown, as it may repeat a secret")
 		return
 	}
 	shown := 0

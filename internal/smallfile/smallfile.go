@@ -32,6 +32,9 @@ func Decode(data []byte) []byte {
 // Read returns a file's text as UTF-8, with no byte order mark.
 func Read(path string) ([]byte, error) { return read(path, maxSize) }
 
+// Bytes returns a file as it is.
+func Bytes(path string) ([]byte, error) { return readRaw(path, maxSize) }
+
 // PEM returns a file's text as encoding/pem needs it: with line feeds, and nothing before a block's first dash.
 func PEM(path string) ([]byte, error) {
 	data, err := Read(path)
@@ -66,7 +69,15 @@ func HeaderValue(path string) (string, error) {
 	}
 }
 
-func read(path string, limit int) (data []byte, err error) {
+func read(path string, limit int) ([]byte, error) {
+	data, err := readRaw(path, limit)
+	if err != nil {
+		return nil, err
+	}
+	return Decode(data), nil
+}
+
+func readRaw(path string, limit int) (data []byte, err error) {
 	defer func() {
 		if named, ok := errors.AsType[*fs.PathError](err); ok {
 			err = named.Err
@@ -88,5 +99,5 @@ func read(path string, limit int) (data []byte, err error) {
 	} else if len(data) > limit {
 		return nil, fmt.Errorf("it is larger than %d KiB", limit>>10)
 	}
-	return Decode(data), nil
+	return data, nil
 }
