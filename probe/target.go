@@ -57,9 +57,12 @@ func passwordEnd(text string) int {
 
 func (s *Spec) origin() string {
 	scheme := string(s.Protocol)
-	if s.TLS != nil {
+	switch {
+	case s.Protocol == TCP && s.BeginsWithTLS():
+		scheme = "tls"
+	case s.Protocol != TCP && s.TLS != nil:
 		scheme += "s"
-	} else if s.H2C {
+	case s.H2C:
 		scheme = "h2c"
 	}
 	return scheme + "://" + s.Address()

@@ -52,31 +52,36 @@ func (s *Spec) Validate() error {
 	case s.Kind != Readiness && s.SuccessThreshold != 1:
 		return fmt.Errorf("successThreshold must be 1 for a %s probe", s.Kind)
 	case s.Container != nil && s.exceedsKubernetes():
-		return errors.New("a container's probe cannot have TLS settings, expectations or headers from files")
+		return errors.New("a container's probe cannot have TLS settings, expectations, steps, headers from files or anything else that Kubernetes lacks")
 	case s.Inactive != "":
 		return nil
 	}
-	return cmp.Or(s.validateTarget(), s.validateTLS(), s.validateHeaders(), s.validateRequest(), s.validateAuth(), s.validateExpect())
+	return cmp.Or(s.validateTarget(), s.validateTLS(), s.validateHeaders(), s.validateRequest(), s.validateAuth(), s.validateExpect(), s.validateExchange())
 }
 
 // exceedsKubernetes guards the host's files from whoever can write a pod.
 func (s *Spec) exceedsKubernetes() bool {
-	return s.Expect != nil || s.Request != nil || s.Auth != nil || s.Module != "" || s.TLS != nil && *s.TLS != TLS{} ||
-		slices.ContainsFunc(s.Headers, func(h Header) bool { return h.File != "" })
+	return s.Expect != nil || s.TLS != nil && (*s.TLS != TLS{} || s.Protocol == TCP) ||
+		s.Request != nil || s.Auth != nil || len(s.Steps) > 0 || s.Family != Family{} || s.Module != "" || s.Instance != "" ||
+		slices.ContainsFunc(s.Headers, func(h Header) bool { return h.File != "" || s.Protocol == GRPC })
 }
 
 func (s *Spec) validateTLS() error {
 	switch {
 	case s.TLS == nil:
 		return nil
-	case s.Protocol != HTTP && s.Protocol != GRPC:
-		return errors.New("TLS is for HTTP and gRPC probes only")
+	case s.Protocol != HTTP && s.Protocol != GRPC && s.Protocol != TCP:
+		return errors.New("TLS is for TCP, HTTP and gRPC probes only")
 	case s.H2C:
 		return errors.New("a probe cannot use both TLS and cleartext HTTP/2")
-	case s.TLS.CAFile != "" && !s.TLS.Verify:
+	case s.TLS.CAFile+s.TLS.CA != "" && !s.TLS.Verify:
 		return errors.New("a CA has no effect unless verification is on")
-	case (s.TLS.CertFile == "") != (s.TLS.KeyFile == ""):
+	case s.TLS.CAFile != "" && s.TLS.CA != "", s.TLS.CertFile != "" && s.TLS.Cert != "", s.TLS.KeyFile != "" && s.TLS.Key != "":
+		return errors.New("a CA, certificate or key is given both as text and as a file")
+	case (s.TLS.CertFile+s.TLS.Cert == "") != (s.TLS.KeyFile+s.TLS.Key == ""):
 		return errors.New("a client certificate and its key go together")
+	case s.TLS.MaxVersion != 0 && s.TLS.MinVersion > s.TLS.MaxVersion:
+		return errors.New("the least TLS version is above the greatest")
 	}
 	return nil
 }
@@ -85,6 +90,12 @@ func (s *Spec) validateHeaders() error {
 	for _, h := range s.Headers {
 		if h.File != "" && h.Value != "" {
 			return fmt.Errorf("header %q has both a value and a file", h.Name)
+		}
+		if s.Protocol != GRPC {
+			continue
+		}
+		if err := h.validateMetadata(); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -39,6 +39,12 @@ func (d *Dialer) Resolved(host string) (netip.Addr, bool) {
 	return addr, err == nil
 }
 
+// Lookup returns the addresses that a dial of host would choose from, and how long the resolver took, if it was asked.
+func (d *Dialer) Lookup(ctx context.Context, host string) ([]netip.Addr, time.Duration, error) {
+	addrs, took, err := d.names.lookup(ctx, host)
+	return slices.Clone(addrs), took, err
+}
+
 func (c *nameCache) get(host string) []netip.Addr {
 	c.mu.Lock()
 	defer c.mu.Unlock()

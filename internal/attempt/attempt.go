@@ -21,6 +21,8 @@ type Attempt struct {
 	TimedOut bool
 	// isLocal tells that an address of this node's timed out, which the kernel then sends from too.
 	isLocal bool
+	// lingered is how long the close was held back, which is not the target's latency.
+	lingered time.Duration
 	// RouteErrno is the connect's error if the node's routes may be its cause, and otherwise zero.
 	RouteErrno syscall.Errno
 	// The rest are those of [socket.Report].

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/netip"
+	"regexp"
 	"time"
 
 	"github.com/nolinger/nolinger/internal/packet"
@@ -26,6 +27,8 @@ type Check struct {
 	request []byte
 	// run makes the attempt off the loop.
 	run func(*Check, context.Context, *dials) Attempt
+	// steps holds the pattern of each step that has one.
+	steps []*regexp.Regexp
 	// patterns is nil until an attempt needs them.
 	patterns *patterns
 	files    *tlsFiles // nil until an attempt leaves the loop
@@ -59,6 +62,9 @@ func (c *Checker) Prepare(ctx context.Context, spec *probe.Spec, loop *socket.Lo
 		k.run = func(_ *Check, ctx context.Context, _ *dials) Attempt { return c.runExec(ctx, spec) }
 	default:
 		k.run, k.onLoop = (*Check).runTCP, true
+		if spec.TLS != nil || len(spec.Steps) > 0 {
+			k.run, k.onLoop = (*Check).runTalk, false
+		}
 	}
 	if cmp.Or(spec.Engine, c.Engine) == probe.Packets {
 		k.packets = packet.NewProbe(spec.Period)
@@ -74,7 +80,7 @@ func (k *Check) Start() {
 	if !known && k.onLoop {
 		addr, known = k.checker.dialer.Resolved(k.host)
 	}
-	if !known || !k.onLoop {
+	if !known || !k.onLoop || !allows(k.spec.Family, addr) {
 		if k.packets != nil {
 			k.packets.Skip()
 		}
@@ -144,7 +150,7 @@ func (k *Check) leaveLoop(begun socket.Report) {
 		defer cancel()
 		defer context.AfterFunc(k.checker.ctx, cancel)()
 		defer k.trace.end()
-		attempt = k.run(k, ctx, &dials{ctx: ctx, cancel: cancel, dialer: k.checker.dialer, mode: closeMode(k.spec), begun: begun, wire: wire{trace: k.trace}})
+		attempt = k.run(k, ctx, &dials{ctx: ctx, cancel: cancel, dialer: k.checker.dialer, mode: closeMode(k.spec), family: k.spec.Family, begun: begun, wire: wire{trace: k.trace}})
 	}, func() {
 		if k.doubtsStream(attempt, begun.Conn) {
 			k.packets.Overrule()
@@ -159,7 +165,7 @@ func (k *Check) leaveLoop(begun socket.Report) {
 }
 
 func (k *Check) timed(attempt Attempt) Attempt {
-	attempt.Time, attempt.Duration = k.startedAt, time.Since(k.startedAt)
+	attempt.Time, attempt.Duration = k.startedAt, time.Since(k.startedAt)-attempt.lingered
 	if !k.addr.IsValid() && !attempt.Outcome.Passed() {
 		attempt.explainName(k.spec.Timeout)
 	}

@@ -22,10 +22,12 @@ type dials struct {
 	cancel context.CancelFunc
 	dialer *socket.Dialer
 	mode   socket.CloseMode
+	family probe.Family
 	wire   wire
 
 	// mu is held during a dial, so that end waits for its report.
 	mu          sync.Mutex
+	first       string        // the address that was dialled first
 	begun       socket.Report // a connection on which the request is already sent
 	last        socket.Report
 	connectedAt time.Time
@@ -42,11 +44,12 @@ func (d *dials) dial(address string) (net.Conn, error) {
 		return nil, net.ErrClosed
 	}
 	state := d.wire.next(address)
+	d.first = cmp.Or(d.first, address)
 	if d.begun.Conn != nil {
 		d.last, d.begun = d.begun, socket.Report{}
 		d.last.Conn = newRequestedConn(d.last.Conn)
 	} else {
-		d.last = d.dialer.Connect(d.ctx, address, d.mode)
+		d.last = d.connect(address)
 	}
 	d.lookups += d.last.Lookup
 	d.wire.trace.connect(address, d.last)

@@ -2,6 +2,7 @@ package attempt
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -16,8 +17,14 @@ import (
 	"github.com/nolinger/nolinger/socket"
 )
 
-// readPEM reads a certificate or key. role names it in errors.
-func readPEM(role, path string) ([]byte, error) {
+// inline stands in errors for the path of what has none.
+const inline = "(inline)"
+
+// readPEM reads a certificate or key, unless it is given as text. role names it in errors.
+func readPEM(role, path, text string) ([]byte, error) {
+	if text != "" {
+		return []byte(text), nil
+	}
 	data, err := smallfile.PEM(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the %s %s: %w", role, path, err)
@@ -77,14 +84,15 @@ func (f *tlsFiles) config(settings *probe.TLS) (*tls.Config, error) {
 		settings = &probe.TLS{}
 	}
 	config := &tls.Config{InsecureSkipVerify: !settings.Verify, ServerName: asciiName(settings.ServerName)}
-	if settings.CAFile != "" {
-		if err := f.loadRoots(settings.CAFile); err != nil {
+	config.MinVersion, config.MaxVersion = settings.MinVersion, settings.MaxVersion
+	if settings.CAFile != "" || settings.CA != "" {
+		if err := f.loadRoots(settings); err != nil {
 			return nil, err
 		}
 		config.RootCAs = f.roots
 	}
-	if settings.CertFile != "" {
-		if err := f.loadClient(settings.CertFile, settings.KeyFile); err != nil {
+	if settings.CertFile != "" || settings.Cert != "" {
+		if err := f.loadClient(settings); err != nil {
 			return nil, err
 		}
 		// Offered even if the server names other issuers, so that its refusal says so.
@@ -94,31 +102,31 @@ func (f *tlsFiles) config(settings *probe.TLS) (*tls.Config, error) {
 	return config, nil
 }
 
-func (f *tlsFiles) loadRoots(path string) error {
-	data, err := readPEM("CA file", path)
+func (f *tlsFiles) loadRoots(settings *probe.TLS) error {
+	data, err := readPEM("CA file", settings.CAFile, settings.CA)
 	if err != nil || f.roots != nil && bytes.Equal(data, f.caPEM) {
 		return err
 	}
 	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM(data) {
-		return fmt.Errorf("the CA file %s holds no PEM certificate", path)
+		return fmt.Errorf("the CA file %s holds no PEM certificate", cmp.Or(settings.CAFile, inline))
 	}
 	f.roots, f.caPEM = roots, data
 	return nil
 }
 
-func (f *tlsFiles) loadClient(certPath, keyPath string) error {
-	cert, err := readPEM("certificate file", certPath)
+func (f *tlsFiles) loadClient(settings *probe.TLS) error {
+	cert, err := readPEM("certificate file", settings.CertFile, settings.Cert)
 	if err != nil {
 		return err
 	}
-	key, err := readPEM("key file", keyPath)
+	key, err := readPEM("key file", settings.KeyFile, settings.Key)
 	if err != nil || f.client != nil && bytes.Equal(cert, f.certPEM) && bytes.Equal(key, f.keyPEM) {
 		return err
 	}
 	client, err := tls.X509KeyPair(cert, key)
 	if err != nil {
-		return fmt.Errorf("cannot use the certificate %s with the key %s: %w", certPath, keyPath, err)
+		return fmt.Errorf("cannot use the certificate %s with the key %s: %w", cmp.Or(settings.CertFile, inline), cmp.Or(settings.KeyFile, inline), err)
 	}
 	f.client, f.certPEM, f.keyPEM = &client, cert, key
 	return nil

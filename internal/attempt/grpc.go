@@ -27,6 +27,10 @@ var errNoHTTP2 = errors.New("the target did not begin HTTP/2, which gRPC needs")
 
 // runGRPC makes one health call, on a connection of its own.
 func (k *Check) runGRPC(ctx context.Context, dials *dials) Attempt {
+	ctx, err := k.withMetadata(ctx, dials.wire.trace)
+	if err != nil {
+		return judgeUnready(err)
+	}
 	security := insecure.NewCredentials()
 	if k.spec.TLS != nil {
 		config, err := k.files.config(k.spec.TLS)
@@ -95,7 +99,7 @@ func (k *Check) dialGRPC(ctx context.Context, security credentials.TransportCred
 	}
 	agent := userAgent
 	for _, header := range spec.Headers {
-		if header.Name == "User-Agent" { // from the relay's caller
+		if isUserAgent(header) {
 			agent = header.Value
 		}
 	}
@@ -136,6 +140,8 @@ func (k *Check) dialGRPC(ctx context.Context, security credentials.TransportCred
 func callHealth(ctx context.Context, conn *grpc.ClientConn, service string, trace *trace) (health.HealthCheckResponse_ServingStatus, error) {
 	trace.line(">", "POST "+health.Health_Check_FullMethodName)
 	trace.line(">", `service: "`+service+`"`)
+	sent, _ := metadata.FromOutgoingContext(ctx)
+	trace.headers(">", sent)
 	var header, trailer metadata.MD
 	reply, err := health.NewHealthClient(conn).Check(ctx, &health.HealthCheckRequest{Service: service}, grpc.Header(&header), grpc.Trailer(&trailer))
 	trace.headers("<", header)

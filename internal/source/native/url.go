@@ -14,7 +14,7 @@ import (
 	"github.com/nolinger/nolinger/probe"
 )
 
-var schemes = []string{"http", "https", "h2c", "tcp", "syn", "grpc", "grpcs"}
+var schemes = []string{"http", "https", "h2c", "tcp", "tls", "syn", "grpc", "grpcs"}
 
 var errPassword = errors.New("a URL cannot hold a user or password; send an Authorization header")
 
@@ -85,6 +85,8 @@ func fromScheme(scheme string) (probe.Spec, error) {
 		return probe.Spec{Protocol: probe.HTTP, Port: 80, H2C: true}, nil
 	case "tcp", "syn", "grpc":
 		return probe.Spec{Protocol: probe.Protocol(scheme)}, nil
+	case "tls":
+		return probe.Spec{Protocol: probe.TCP, TLS: &probe.TLS{}}, nil
 	case "grpcs":
 		return probe.Spec{Protocol: probe.GRPC, TLS: &probe.TLS{}}, nil
 	}
@@ -113,7 +115,8 @@ func setAddress(spec *probe.Spec, authority string) error {
 		spec.Port = uint16(port)
 	}
 	if spec.Port == 0 {
-		return fmt.Errorf("a %s URL needs a port", spec.Protocol)
+		scheme, _, _ := strings.Cut(spec.Target(), ":")
+		return fmt.Errorf("a %s URL needs a port", scheme)
 	}
 	return checkHost(spec.Host)
 }

@@ -1,0 +1,28 @@
+package attempt
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/metadata"
+
+	"github.com/nolinger/nolinger/probe"
+)
+
+// isUserAgent finds the header that gRPC takes as an option, and not as metadata.
+func isUserAgent(header probe.Header) bool { return strings.EqualFold(header.Name, "User-Agent") }
+
+// withMetadata adds the spec's headers to a gRPC call. Any of them may be a token, so the trace shows no value.
+func (k *Check) withMetadata(ctx context.Context, trace *trace) (context.Context, error) {
+	headers, _, err := readHeaders(k.spec.Headers)
+	var hidden secrets
+	for _, header := range slices.DeleteFunc(headers, isUserAgent) {
+		if ctx = metadata.AppendToOutgoingContext(ctx, header.Name, header.Value); header.Value != "" {
+			hidden = append(hidden, header.Value)
+		}
+	}
+	slices.SortFunc(hidden, func(a, b string) int { return len(b) - len(a) })
+	trace.hide(hidden)
+	return ctx, err
+}

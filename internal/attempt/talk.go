@@ -1,0 +1,161 @@
+package attempt
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nolinger/nolinger/internal/report/printable"
+	"github.com/nolinger/nolinger/probe"
+)
+
+// runTalk makes a TCP probe that has TLS or steps.
+func (k *Check) runTalk(ctx context.Context, dials *dials) Attempt {
+	config, err := k.files.config(k.spec.TLS)
+	if err = cmp.Or(err, k.compileSteps()); err != nil {
+		return judgeUnready(err)
+	}
+	config.ServerName = cmp.Or(config.ServerName, k.host)
+	dials.wire.watchTLS(config)
+	conn, err := dials.dial(k.address())
+	if err != nil {
+		return judgeFault(dials.end(err))
+	}
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })() // which ends any wait
+	t := newTalk(conn, config, &dials.wire)
+	for _, step := range k.spec.Steps {
+		t.hide(step.Send)
+	}
+	where, err := k.converse(t)
+	var lingered time.Duration
+	if err == nil {
+		began := time.Now()
+		where, err = "after the last step: ", t.finish(dials.last.Conn, k.deadline)
+		lingered = time.Since(began)
+	}
+	report := dials.end(err)
+	if err == nil {
+		report.Response -= lingered
+		attempt := dials.wire.explain(passed(report, k.describeTalk(&dials.wire)), nil, false)
+		attempt.lingered = lingered
+		return attempt
+	}
+	attempt := judgeFault(report)
+	switch {
+	case attempt.TimedOut && t.isSending:
+		attempt.Message = "timed out, as the target did not take what was sent"
+	case attempt.TimedOut && t.isPartial:
+		attempt.Message = "timed out in a line that did not end"
+	case attempt.TimedOut && t.heard != "":
+		attempt.Message = "timed out, and no line had matched"
+	}
+	attempt = dials.wire.explain(attempt, err, false)
+	attempt.Message = where + attempt.Message
+	attempt.Output = printable.Line(t.hidden.mask(t.heard), maxMessage)
+	return attempt
+}
+
+func (k *Check) compileSteps() (err error) {
+	if k.steps != nil {
+		return nil
+	}
+	patterns := make([]*regexp.Regexp, len(k.spec.Steps))
+	for i, step := range k.spec.Steps {
+		if step.Expect == "" {
+			continue
+		}
+		if patterns[i], err = regexp.Compile(step.Expect); err != nil {
+			return err
+		}
+	}
+	k.steps = patterns
+	return nil
+}
+
+// converse goes through the steps. With an error, where says how far it came.
+func (k *Check) converse(t *talk) (where string, err error) {
+	if k.spec.BeginsWithTLS() {
+		if err := t.startTLS(); err != nil {
+			return "", err
+		}
+	}
+	for i, step := range k.spec.Steps {
+		if part, err := t.take(step, k.steps[i]); err != nil {
+			return fmt.Sprintf("step %d of %d, %s: ", i+1, len(k.spec.Steps), part), err
+		}
+	}
+	return "", nil
+}
+
+// take makes one step. With an error, part names what failed.
+func (t *talk) take(step probe.Step, pattern *regexp.Regexp) (part string, err error) {
+	send := []byte(step.Send)
+	if pattern != nil {
+		line, match, err := t.expectLine(pattern)
+		if errors.Is(err, io.EOF) && t.heard != "" {
+			err = errNoMatch
+		}
+		if err != nil {
+			return "expecting " + printable.Line(t.hidden.mask(step.Expect), 100), err
+		}
+		send = pattern.Expand(nil, send, line, match)
+	}
+	if err := t.expectBytes(step.ExpectBytes); err != nil {
+		return "expecting bytes", err
+	}
+	if err := t.send(send); err != nil {
+		return "sending", err
+	}
+	if step.StartTLS {
+		return "starting TLS", t.startTLS()
+	}
+	return "", nil
+}
+
+func (k *Check) describeTalk(w *wire) string {
+	message := "connected"
+	seen, _ := w.seen()
+	if seen.isTLS() {
+		message += " with TLS"
+	}
+	if len(k.spec.Steps) > 0 {
+		return message + ", and every step passed"
+	} else if seen.asked {
+		// In TLS 1.3 a refusal would come only after the handshake.
+		message += "; the target asked for a client certificate, and may yet refuse the probe"
+	}
+	return message
+}
+
+// hide keeps what is sent out of what is shown, since a target may repeat a line, or a command's arguments.
+func (t *talk) hide(sent string) {
+	const shortest = 3 // shorter words would blot out all else
+	hidden := slices.Clone(t.hidden)
+	for line := range strings.Lines(sent) {
+		if words := strings.Fields(line); len(words) > 0 {
+			arguments := slices.DeleteFunc(words[1:], func(word string) bool { return len(word) < shortest })
+			hidden = append(append(hidden, strings.TrimSpace(line)), arguments...)
+		}
+	}
+	slices.SortFunc(hidden, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	t.hidden = slices.Compact(hidden)
+	t.wire.trace.hide(t.hidden)
+}
+
+func (t *talk) startTLS() error {
+	secured := tls.Client(t.conn, t.config)
+	t.wire.beginHandshake()
+	err := secured.Handshake()
+	t.wire.endHandshake(secured.ConnectionState(), err)
+	// Plaintext that was read ahead is dropped: anyone on the path could have written it.
+	t.conn, t.isSending = secured, false
+	t.reader.Reset(secured)
+	return err
+}
