@@ -84,6 +84,12 @@ func (f *Findings) Add(spec probe.Spec, origin Origin) error {
 	}
 	if spec.Expect != nil {
 		size += ItemSize * len(spec.Expect.Statuses)
+		for _, header := range spec.Expect.Headers {
+			size += ItemSize + len(header.Name)
+		}
+	}
+	if spec.Request != nil && spec.Module == "" { // a module's targets share its request
+		size += len(spec.Request.Method) + len(spec.Request.Body)
 	}
 	for _, argument := range spec.Command {
 		size += ItemSize + len(argument)

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/net/http/httpguts"
+
 	"github.com/nolinger/nolinger/internal/document"
 	"github.com/nolinger/nolinger/internal/source"
 	"github.com/nolinger/nolinger/probe"
@@ -15,6 +17,9 @@ const maxPattern = 4 << 10
 
 // maxStatuses is how many there are from 100 to 599.
 const maxStatuses = 500
+
+// maxExpectedHeaders bounds the patterns that one probe has compiled before their size is counted.
+const maxExpectedHeaders = 16
 
 func (e *entry) decodeExpect(f document.Field) error {
 	addStatuses := func(f document.Field) error {
@@ -33,10 +38,14 @@ func (e *entry) decodeExpect(f document.Field) error {
 		}
 		return nil
 	}
-	return f.Fields([]string{"status", "body"}, func(f document.Field) (err error) {
+	return f.Fields([]string{"status", "body", "notBody", "headers"}, func(f document.Field) (err error) {
 		switch {
 		case f.Key == "body":
-			e.expect.Body, e.patternSize, err = decodePattern(f)
+			e.expect.Body, err = e.pattern(f)
+		case f.Key == "notBody":
+			err = e.decodeNotBody(f)
+		case f.Key == "headers":
+			err = f.Fields(nil, e.decodeExpectedHeader)
 		case f.Value.Kind != document.List:
 			err = addStatuses(f)
 		case f.Value.Len() == 0:
@@ -46,6 +55,34 @@ func (e *entry) decodeExpect(f document.Field) error {
 		}
 		return err
 	})
+}
+
+// decodeNotBody asks for the whole body, since a part cannot show that something is absent.
+func (e *entry) decodeNotBody(f document.Field) error {
+	pattern, err := e.pattern(f)
+	if err == nil && pattern == "" {
+		return f.Errorf("an empty pattern matches every body, so nothing could pass")
+	}
+	e.expect.NotBodies, e.expect.WholeBody = []string{pattern}, true
+	return err
+}
+
+func (e *entry) decodeExpectedHeader(f document.Field) error {
+	if !httpguts.ValidHeaderFieldName(f.Key) {
+		return document.Errorf(f.Line, "headers: %q is not a header name", f.Key)
+	} else if len(e.expect.Headers) == maxExpectedHeaders {
+		return f.Errorf("more than %d headers, which is the limit", maxExpectedHeaders)
+	}
+	pattern, err := e.pattern(f)
+	e.expect.Headers = append(e.expect.Headers, probe.HeaderMatch{Name: f.Key, Pattern: pattern})
+	return err
+}
+
+// pattern reads one, and counts its size.
+func (e *entry) pattern(f document.Field) (string, error) {
+	pattern, size, err := decodePattern(f)
+	e.patternSize += size
+	return pattern, err
 }
 
 // parseStatuses reads 200, 200-299 or 2xx.

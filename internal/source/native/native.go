@@ -21,7 +21,7 @@ const formatVersion = 1
 
 var fields = slices.Concat([]string{
 	"name", "url", "kind", "period", "timeout", "initialDelay", "close", "engine", "headers", "host", "group", "labels",
-	"tls", "expect", "onBrokenBody", "env",
+	"tls", "expect", "onBrokenBody", "env", "method", "body", "redirects",
 }, manifest.ProbeFields)
 
 // A Reader reads the documents of one file.
@@ -113,6 +113,7 @@ type entry struct {
 	labels                        map[string]string
 	tls                           probe.TLS
 	expect                        probe.Expect
+	request                       probe.Request
 	patternSize                   int
 	env                           []corev1.EnvVar
 	kubernetes                    corev1.Probe
@@ -147,6 +148,8 @@ func (e *entry) decode(f document.Field) (err error) {
 		e.tls, err = decodeTLS(f, e.files)
 	case "expect":
 		err = e.decodeExpect(f)
+	case "method", "body", "redirects":
+		err = e.decodeRequest(f)
 	case "onBrokenBody":
 		var outcome string
 		outcome, err = document.Enum(f, "unknown", "fail")
@@ -237,7 +240,7 @@ func (e *entry) spec(n *document.Node, host string) (probe.Spec, error) {
 
 // extend adds the fields that suit only some protocols.
 func (e *entry) extend(spec *probe.Spec, n *document.Node) (err error) {
-	expects := len(e.expect.Statuses) > 0 || e.expect.Body != ""
+	expects := len(e.expect.Statuses) > 0 || e.expect.Body != "" || len(e.expect.NotBodies)+len(e.expect.Headers) > 0
 	http := spec.Protocol == probe.HTTP
 	switch {
 	case len(e.headers) > 0 && !http:
@@ -250,6 +253,9 @@ func (e *entry) extend(spec *probe.Spec, n *document.Node) (err error) {
 		return misplaced(n, "env", "only an exec probe has variables")
 	case n.Get("tls").Kind != document.Null && spec.TLS == nil:
 		return misplaced(n, "tls", "the probe is plaintext; use https://, grpcs://, scheme: HTTPS or mode: TLS")
+	}
+	if err := e.addRequest(spec, n); err != nil {
+		return err
 	}
 	spec.Headers = append(spec.Headers, e.headers...)
 	if spec.TLS != nil {
