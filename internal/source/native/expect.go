@@ -45,7 +45,7 @@ func (e *entry) decodeExpect(f document.Field) error {
 		case f.Key == "notBody":
 			err = e.decodeNotBody(f)
 		case f.Key == "headers":
-			err = f.Fields(nil, e.decodeExpectedHeader)
+			err = e.decodeExpectedHeaders(f)
 		case f.Value.Kind != document.List:
 			err = addStatuses(f)
 		case f.Value.Len() == 0:
@@ -65,6 +65,16 @@ func (e *entry) decodeNotBody(f document.Field) error {
 	}
 	e.expect.NotBodies, e.expect.WholeBody = []string{pattern}, true
 	return err
+}
+
+func (e *entry) decodeExpectedHeaders(f document.Field) error {
+	// Elsewhere a key without a value is as good as absent, which here would check nothing.
+	for _, header := range f.Value.Fields {
+		if header.Value.Kind == document.Null {
+			return header.Errorf(`give a pattern, or "" for any value`)
+		}
+	}
+	return f.Fields(nil, e.decodeExpectedHeader)
 }
 
 func (e *entry) decodeExpectedHeader(f document.Field) error {
