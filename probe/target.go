@@ -11,7 +11,11 @@ const hidden = "***"
 
 // Target is the probe's destination as a URL, or its command line. What comes before
 // an @ in the path is hidden, as a password with a slash in it is read as a path.
+// That of a probe from a target list's module is its [Spec.Instance], which also hides the query.
 func (s *Spec) Target() string {
+	if s.Instance != "" {
+		return s.Instance
+	}
 	if s.Protocol == Exec {
 		return "exec:" + strings.Join(s.Command, " ")
 	}

@@ -21,6 +21,7 @@ needs=(
   "python3 python3"
   "prometheus prometheus"
   "promtool promtool"
+  "prometheus-blackbox-exporter prometheus-blackbox-exporter"
   "chromium chromium"
   "git git"
   "make make"
@@ -41,7 +42,6 @@ e2e_needs=(
 )
 bench_needs=(
   "haproxy haproxy"
-  "prometheus-blackbox-exporter prometheus-blackbox-exporter"
   "taskset util-linux"
 )
 conda_packages=(kubernetes-{server,node,client}"=1.34.3" etcd kubernetes-helm)

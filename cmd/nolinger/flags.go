@@ -13,6 +13,7 @@ import (
 
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/internal/gc"
+	"github.com/nolinger/nolinger/internal/source/blackbox"
 	"github.com/nolinger/nolinger/internal/source/files"
 	"github.com/nolinger/nolinger/probe"
 	"github.com/nolinger/nolinger/socket"
@@ -116,19 +117,36 @@ func addExecFlag(command *cobra.Command, allow *bool) {
 
 // fileFlags name probe files.
 type fileFlags struct {
-	paths        []string
-	host         string
-	allAddresses bool
+	paths           []string
+	host            string
+	allAddresses    bool
+	modules, module string
 }
 
 func (f *fileFlags) add(command *cobra.Command) {
 	command.Flags().StringArrayVarP(&f.paths, "file", "f", nil, "probe file, manifest or directory; - is standard input; may be repeated")
 	command.Flags().StringVar(&f.host, "host", "", "address to probe for manifests that carry no pod IP")
 	command.Flags().BoolVar(&f.allAddresses, "all-addresses", false, "probe each of a pod's addresses, with a result for each IP family")
+	command.Flags().StringVar(&f.modules, "blackbox-modules", "", "blackbox_exporter's configuration file, whose modules then probe the file_sd targets")
+	command.Flags().StringVar(&f.module, "blackbox-module", blackbox.DefaultModule, "module for targets with no __param_module or module label")
+	command.PreRunE = f.checkModules
+}
+
+func (f *fileFlags) checkModules(command *cobra.Command, _ []string) error {
+	switch {
+	case f.modules == "" && command.Flags().Changed("blackbox-module"):
+		return usagef("--blackbox-module needs --blackbox-modules")
+	case f.modules != "" && len(f.paths) == 0:
+		return usagef("--blackbox-modules needs a target list; name one with -f")
+	}
+	return nil
 }
 
 func (f *fileFlags) options(command *cobra.Command) files.Options {
-	return files.Options{Host: f.host, AllAddresses: f.allAddresses, Stdin: command.InOrStdin(), Stop: command.Context().Done()}
+	return files.Options{
+		Host: f.host, AllAddresses: f.allAddresses, Modules: f.modules, Module: f.module,
+		Stdin: command.InOrStdin(), Stop: command.Context().Done(),
+	}
 }
 
 // loadWhole prints the files' problems, and gives no probe if any is an error.

@@ -25,7 +25,9 @@ type Node struct {
 	Anchored bool
 	// Open is set for a map without braces and for a value left blank, either of which may have been cut short.
 	Open bool
-	Line int
+	// Binary is set for a scalar tagged !!binary, whose Text is still base64.
+	Binary bool
+	Line   int
 	// Text is a scalar as written.
 	Text   string
 	Fields []Field

@@ -83,7 +83,7 @@ func (p *parser) convert(y *yaml.Node, depth int) (*Node, error) {
 			return nil, err
 		}
 	case y.Tag != "!!null":
-		n.Kind, n.Text = Scalar, y.Value
+		n.Kind, n.Text, n.Binary = Scalar, y.Value, y.Tag == "!!binary"
 	default:
 		n.Open = y.Value == ""
 	}

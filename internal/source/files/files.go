@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/nolinger/nolinger/internal/gc"
+	"github.com/nolinger/nolinger/internal/source/filesd"
 	"github.com/nolinger/nolinger/probe"
 )
 
@@ -47,6 +48,11 @@ type Options struct {
 	Stdin io.Reader
 	// Stop ends the wait for a pipe that is named by its path.
 	Stop <-chan struct{}
+	// Modules, if set, is a file of blackbox_exporter's modules, by which all target lists are
+	// then read. Module is the one for a target that names none.
+	Modules, Module string
+
+	exporter *filesd.Exporter
 }
 
 // Set is what some paths hold.
@@ -62,5 +68,5 @@ func Load(paths []string, o Options) Set {
 	defer gc.LimitWhileReading()()
 	l := loader{options: o}
 	l.refresh(list(paths, nil))
-	return merge(l.files)
+	return l.set()
 }

@@ -61,11 +61,15 @@ type loader struct {
 	options Options
 	files   []*file
 	round   int
+	// modules is nil without such a file. goodModules is set once it has been read without an error.
+	modules     *file
+	goodModules bool
 }
 
 // refresh brings the files up to date, and reports whether anything changed.
 func (l *loader) refresh(entries []entry) (changed bool) {
 	l.round++
+	entries, changed = l.refreshModules(entries)
 	before := l.files
 	known := make(map[string]*file, len(before))
 	for _, f := range before {

@@ -51,7 +51,7 @@ func readDocument(doc *document.Node, own *native.Reader, o Options, found *sour
 	case manifest.Is(doc):
 		return manifest.Read(doc, manifest.Options{Host: o.Host, AllAddresses: o.AllAddresses, CheckDeclared: checkDeclared}, found)
 	case doc.Kind == document.List:
-		return filesd.Read(doc, found)
+		return filesd.Read(doc, o.exporter, found)
 	}
 	for _, f := range doc.Fields {
 		if meant := document.Nearest(f.Key, []string{"probes", "apiVersion"}); meant != "" {

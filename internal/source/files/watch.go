@@ -149,6 +149,7 @@ func (w *watcher) scan(always bool) {
 			w.watchName(path)
 		}
 	}
+	w.watchModules()
 	changed := w.refresh(list(w.paths, func(path, resolved string, isDir bool) {
 		if isDir {
 			w.watchDirectory(resolved, true)
@@ -168,7 +169,7 @@ func (w *watcher) scan(always bool) {
 		return
 	}
 	if changed || always || warned != len(w.warnings) {
-		set := merge(w.files)
+		set := w.set()
 		set.Problems = append(set.Problems, w.warnings...)
 		w.apply(set)
 	}

@@ -23,10 +23,12 @@ type group struct {
 	labels          map[string]string
 	scheme          string
 	period, timeout time.Duration
+	parameters
+	warned bool
 }
 
-// Read adds a probe for each target in a list of groups. An error means that reading must stop.
-func Read(doc *document.Node, found *source.Findings) error {
+// Read adds a probe for each target in a list of groups. The exporter may be nil. An error means that reading must stop.
+func Read(doc *document.Node, exporter *Exporter, found *source.Findings) error {
 	left := doc.Len()
 	return doc.Each(func(n *document.Node) error {
 		left--
@@ -54,7 +56,7 @@ func Read(doc *document.Node, found *source.Findings) error {
 			return err
 		}
 		return g.targets.Items(func(target document.Field) error {
-			spec, err := g.spec(target, found)
+			spec, err := g.spec(target, exporter, found)
 			if err != nil {
 				return found.Fail(target.Line, err)
 			}
@@ -106,6 +108,7 @@ func (g *group) decode(f document.Field) (err error) {
 		g.scheme = scheme
 	}
 	g.scheme = cmp.Or(g.labels["__scheme__"], g.scheme)
+	g.parameters = parameters{g.labels["__param_module"], g.labels["__param_hostname"], g.labels["__param_target"], g.labels["module"]}
 	maps.DeleteFunc(g.labels, func(name, value string) bool { return value == "" || strings.HasPrefix(name, "__") })
 	return f.Fields(nil, func(label document.Field) (err error) {
 		switch label.Key {
@@ -118,11 +121,8 @@ func (g *group) decode(f document.Field) (err error) {
 	})
 }
 
-func (g *group) spec(target document.Field, found *source.Findings) (probe.Spec, error) {
-	url, err := target.Word()
-	if err != nil {
-		return probe.Spec{}, err
-	}
+// plainSpec makes the probe that the target's form suggests.
+func (g *group) plainSpec(url string, target document.Field, found *source.Findings) (probe.Spec, error) {
 	_, _, noPort := net.SplitHostPort(url)
 	guessed := false
 	switch {
