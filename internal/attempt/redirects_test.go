@@ -99,12 +99,13 @@ func TestTLSAcrossRedirects(t *testing.T) {
 	}
 	onward := fmt.Sprintf("/?to=https://%v/", serveHTTP(t, config, handler))
 	spec := moduleFor("https", serveHTTP(t, config, handler), onward)
-	spec.TLS, spec.Headers = &probe.TLS{Verify: true, CAFile: ca}, []probe.Header{{Name: "Host", Value: "probe.test"}}
+	spec.TLS = &probe.TLS{Verify: true, CAFile: ca, ServerName: "probe.test"}
 	expect(t, newChecker(t).Run(t.Context(), spec), probe.Success, probe.ReasonOK, probe.BlameNone)
 	if got := <-seen + "," + <-seen; got != "HTTP/2.0 probe.test,HTTP/2.0 " {
 		t.Errorf("the servers saw %q", got)
 	}
 	spec = moduleFor("http", serveHTTP(t, nil, handler), onward)
+	spec.Request.RedirectTLS = &probe.TLS{Verify: true}
 	expect(t, newChecker(t).Run(t.Context(), spec), probe.Failure, probe.ReasonTLS, probe.BlameTarget)
 	spec.Request.RedirectTLS, spec.Request.OnlyHTTP1, spec.Expect.OverTLS = &probe.TLS{Verify: true, CAFile: ca}, true, new(true)
 	expect(t, newChecker(t).Run(t.Context(), spec), probe.Success, probe.ReasonOK, probe.BlameNone)

@@ -6,7 +6,6 @@ import (
 	"context"
 	"net/http"
 	"net/url"
-	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -45,15 +44,12 @@ func newRequest(ctx context.Context, spec *probe.Spec, headers []probe.Header) (
 	if header["User-Agent"] == nil {
 		header.Set("User-Agent", userAgent)
 	}
-	if header["Accept"] == nil && spec.Module == "" {
+	if header["Accept"] == nil {
 		header.Set("Accept", "*/*")
 	} else if header.Get("Accept") == "" {
 		header.Del("Accept")
 	}
-	if request.Host = header.Get("Host"); request.Host == "" && spec.Module != "" {
-		// A module's target is a URL, which leaves out its scheme's own port.
-		request.Host = strings.TrimSuffix(target.Host, ":"+portOf(&url.URL{Scheme: target.Scheme}))
-	}
+	request.Host = header.Get("Host")
 	return request, nil
 }
 
