@@ -76,8 +76,8 @@ func (o Options) validateProbe(spec probe.Spec) error {
 	switch {
 	case spec.Protocol == probe.Exec || spec.Inactive != "":
 		return errors.New("only probes that use the network can be measured")
-	case o.Kubelet && (spec.Protocol == probe.SYN || spec.Protocol == probe.GRPC && spec.TLS != nil):
-		return errors.New("the kubelet makes no syn or grpcs probes")
+	case o.Kubelet && (spec.Protocol == probe.SYN || spec.Protocol != probe.HTTP && spec.TLS != nil || len(spec.Steps) > 0):
+		return errors.New("the kubelet makes no syn or grpcs probes, and no TCP probes with TLS or steps")
 	case inLab && (spec.Protocol == probe.GRPC || spec.TLS != nil || spec.H2C || spec.Host != ""):
 		return errors.New("a lab's probes are plain TCP, HTTP or SYN, and name no host")
 	case inLab:

@@ -8,6 +8,9 @@ import (
 	"strings"
 )
 
+// maxSteps is far more than any protocol's greeting needs.
+const maxSteps = 100
+
 // BeginsWithTLS reports that the probe uses TLS from the first byte, and not only from one of its steps.
 func (s *Spec) BeginsWithTLS() bool {
 	return s.TLS != nil && !slices.ContainsFunc(s.Steps, func(step Step) bool { return step.StartTLS })
@@ -19,6 +22,8 @@ func (s *Spec) validateExchange() error {
 		return fmt.Errorf("IP version %d is not 4 or 6", s.Family.Version)
 	case s.Protocol != TCP && len(s.Steps) > 0:
 		return errors.New("only a TCP probe has steps")
+	case len(s.Steps) > maxSteps:
+		return fmt.Errorf("more than %d steps, which is the limit", maxSteps)
 	case s.Close == Silent && (s.TLS != nil || len(s.Steps) > 0):
 		return errors.New("close: silent makes no connection, so it allows neither TLS nor steps")
 	}

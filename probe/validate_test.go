@@ -24,6 +24,7 @@ func TestValidateExtensions(t *testing.T) {
 		{Spec{Protocol: TCP, Steps: []Step{{StartTLS: true}}}, "no TLS settings"},
 		{Spec{Protocol: TCP, Steps: []Step{{Expect: "("}}}, "step 1: error parsing"},
 		{Spec{Protocol: TCP, Steps: []Step{{Expect: "a", ExpectBytes: "a"}}}, "both a line"},
+		{Spec{Protocol: TCP, Steps: make([]Step, maxSteps+1)}, "the limit"},
 		{Spec{Protocol: TCP, Family: Family{Version: 5}}, "not 4 or 6"},
 		{Spec{Protocol: TCP, Auth: &Auth{}}, "only an HTTP"},
 		{Spec{Protocol: SYN, Steps: []Step{{Send: "a"}}}, "only a TCP"},

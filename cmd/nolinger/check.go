@@ -40,7 +40,7 @@ func newCheckCommand() *cobra.Command {
 		Short: "Run one probe, or each probe of a file once",
 		Long: `Run one probe, or each probe of a file once.
 
-A URL's scheme is tcp, syn, http, https, h2c, grpc or grpcs. The path of a gRPC URL is its service.
+A URL's scheme is tcp, tls, syn, http, https, h2c, grpc or grpcs. The path of a gRPC URL is its service.
 
 With -f, names choose probes, which run as they are configured. A word that is an existing path
 is read as one more file, as in -f *.yaml; --name is always a name.

@@ -11,11 +11,13 @@ type metricFlags struct {
 	keys      []string
 	labels    []metrics.CopiedLabel
 	maxProbes int
+	blackbox  bool
 }
 
 func (f *metricFlags) add(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringSliceVar(&f.keys, "metric-labels", nil, "labels of a probe, or of its pod, to copy to its series and alerts, each as `KEY` or NAME=KEY")
+	flags.BoolVar(&f.blackbox, "blackbox-metrics", false, "also export blackbox_exporter's probe_success and its kin, for the probes of files")
 	flags.IntVar(&f.maxProbes, "max-probe-series", metrics.DefaultMaxProbes, "how many probes get series of their own, failing ones first")
 }
 
@@ -31,7 +33,7 @@ func (f *metricFlags) check() (err error) {
 
 // apply takes a nil watcher without --kubernetes.
 func (f *metricFlags) apply(series *metrics.Metrics, watcher *pods.Watcher) {
-	series.Labels, series.MaxProbes = f.labels, f.maxProbes
+	series.Labels, series.MaxProbes, series.Blackbox = f.labels, f.maxProbes, f.blackbox
 	if watcher == nil {
 		return
 	}

@@ -103,6 +103,8 @@ func (s *wireState) likelyCause(alert string) string {
 	case s.asked:
 		return "; it asked for a client certificate, and the probe has none (tls.certFile)"
 	case s.certified:
+	case alert == "protocol version not supported" && s.pinned:
+		return "; the probe's settings limit its TLS versions"
 	case alert == "protocol version not supported":
 		return "; the probe offers TLS 1.2 and 1.3"
 	case alert == "handshake failure", alert == "insufficient security level":

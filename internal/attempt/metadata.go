@@ -18,11 +18,8 @@ func (k *Check) withMetadata(ctx context.Context, trace *trace) (context.Context
 	headers, _, err := readHeaders(k.spec.Headers)
 	var hidden secrets
 	for _, header := range slices.DeleteFunc(headers, isUserAgent) {
-		if ctx = metadata.AppendToOutgoingContext(ctx, header.Name, header.Value); header.Value != "" {
-			hidden = append(hidden, header.Value)
-		}
+		ctx, hidden = metadata.AppendToOutgoingContext(ctx, header.Name, header.Value), hidden.with(header.Value)
 	}
-	slices.SortFunc(hidden, func(a, b string) int { return len(b) - len(a) })
 	trace.hide(hidden)
 	return ctx, err
 }

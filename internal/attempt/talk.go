@@ -30,9 +30,6 @@ func (k *Check) runTalk(ctx context.Context, dials *dials) Attempt {
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })() // which ends any wait
 	t := newTalk(conn, config, &dials.wire)
-	for _, step := range k.spec.Steps {
-		t.hide(step.Send)
-	}
 	where, err := k.converse(t)
 	var lingered time.Duration
 	if err == nil {
@@ -58,7 +55,9 @@ func (k *Check) runTalk(ctx context.Context, dials *dials) Attempt {
 	}
 	attempt = dials.wire.explain(attempt, err, false)
 	attempt.Message = where + attempt.Message
-	attempt.Output = printable.Line(t.hidden.mask(t.heard), maxMessage)
+	if !t.hasSent {
+		attempt.Output = printable.Line(t.heard, maxMessage)
+	}
 	return attempt
 }
 
@@ -86,8 +85,8 @@ func (k *Check) converse(t *talk) (where string, err error) {
 			return "", err
 		}
 	}
-	for i, step := range k.spec.Steps {
-		if part, err := t.take(step, k.steps[i]); err != nil {
+	for i := range k.spec.Steps {
+		if part, err := k.take(t, i); err != nil {
 			return fmt.Sprintf("step %d of %d, %s: ", i+1, len(k.spec.Steps), part), err
 		}
 	}
@@ -95,7 +94,8 @@ func (k *Check) converse(t *talk) (where string, err error) {
 }
 
 // take makes one step. With an error, part names what failed.
-func (t *talk) take(step probe.Step, pattern *regexp.Regexp) (part string, err error) {
+func (k *Check) take(t *talk, i int) (part string, err error) {
+	step, pattern := k.spec.Steps[i], k.steps[i]
 	send := []byte(step.Send)
 	if pattern != nil {
 		line, match, err := t.expectLine(pattern)
@@ -103,7 +103,7 @@ func (t *talk) take(step probe.Step, pattern *regexp.Regexp) (part string, err e
 			err = errNoMatch
 		}
 		if err != nil {
-			return "expecting " + printable.Line(t.hidden.mask(step.Expect), 100), err
+			return "expecting " + printable.Line(sentWords(k.spec.Steps).mask(step.Expect), 100), err
 		}
 		send = pattern.Expand(nil, send, line, match)
 	}
@@ -134,20 +134,21 @@ func (k *Check) describeTalk(w *wire) string {
 	return message
 }
 
-// hide keeps what is sent out of what is shown, since a target may repeat a line, or a command's arguments.
-func (t *talk) hide(sent string) {
+// sentWords are the lines that steps send, and their arguments, which a pattern may repeat.
+func sentWords(steps []probe.Step) secrets {
 	const shortest = 3 // shorter words would blot out all else
-	hidden := slices.Clone(t.hidden)
-	for line := range strings.Lines(sent) {
-		if words := strings.Fields(line); len(words) > 0 {
-			arguments := slices.DeleteFunc(words[1:], func(word string) bool { return len(word) < shortest })
-			hidden = append(append(hidden, strings.TrimSpace(line)), arguments...)
+	var sent []string
+	for _, step := range steps {
+		for line := range strings.Lines(step.Send) {
+			if words := strings.FieldsFunc(line, isSeparator); len(words) > 0 {
+				sent = append(append(sent, strings.TrimSpace(line)), words[1:]...)
+			}
 		}
 	}
-	slices.SortFunc(hidden, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
-	t.hidden = slices.Compact(hidden)
-	t.wire.trace.hide(t.hidden)
+	return secrets{}.with(slices.DeleteFunc(sent, func(word string) bool { return len(word) < shortest })...)
 }
+
+func isSeparator(r rune) bool { return r <= ' ' || strings.ContainsRune(`"'=:,`, r) }
 
 func (t *talk) startTLS() error {
 	secured := tls.Client(t.conn, t.config)

@@ -31,13 +31,14 @@ type talk struct {
 	reader *bufio.Reader
 	config *tls.Config
 	wire   *wire
-	hidden secrets
 
 	// heard is the last line that the present step has passed over, and isPartial tells that it had no end.
 	heard     string
 	isPartial bool
 	// isSending tells that the last thing done was to send.
 	isSending bool
+	// hasSent keeps what the target says from being shown, as it may repeat a password in any form.
+	hasSent bool
 }
 
 func newTalk(conn net.Conn, config *tls.Config, w *wire) *talk {
@@ -57,7 +58,7 @@ func (t *talk) expectLine(pattern *regexp.Regexp) (line []byte, match []int, err
 			match = pattern.FindSubmatchIndex(line)
 		}
 		if count <= maxTraceBody || match != nil {
-			t.wire.trace.line("<", string(line))
+			t.show(line)
 		} else if count == maxTraceBody+1 {
 			t.wire.trace.line("*", "further lines that do not match are not shown")
 		}
@@ -72,6 +73,13 @@ func (t *talk) expectLine(pattern *regexp.Regexp) (line []byte, match []int, err
 			return nil, nil, err
 		}
 	}
+}
+
+func (t *talk) show(line []byte) {
+	if t.hasSent {
+		line = fmt.Appendf(nil, "(a line of %d bytes, not shown)", len(line))
+	}
+	t.wire.trace.line("<", string(line))
 }
 
 func (t *talk) readLine(line []byte) ([]byte, error) {
@@ -107,9 +115,8 @@ func (t *talk) send(data []byte) error {
 	if len(data) == 0 {
 		return nil
 	}
-	t.hide(string(data))
 	t.wire.trace.line(">", fmt.Sprintf("(%d bytes, not shown)", len(data)))
-	t.isSending = true
+	t.isSending, t.hasSent = true, true
 	_, err := t.conn.Write(data)
 	return err
 }

@@ -34,6 +34,8 @@ type wireState struct {
 	named, certified bool
 	// asked tells that the server asked for a client certificate, and offered that it got one.
 	asked, offered bool
+	// pinned tells that the probe has TLS versions of its own.
+	pinned bool
 }
 
 func (s *wireState) isTLS() bool { return !s.handshakeBegan.IsZero() }
@@ -48,6 +50,7 @@ type wire struct {
 	expiry time.Time
 	// serverName is sent in place of the host, if set.
 	serverName string
+	pinned     bool
 }
 
 // next forgets the last connection, and returns the state of the one to come.
@@ -55,7 +58,7 @@ func (w *wire) next(address string) *wireState {
 	host, _, _ := net.SplitHostPort(address) // the dial reports a bad one
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.latest = &wireState{named: isName(cmp.Or(w.serverName, host))}
+	w.latest = &wireState{pinned: w.pinned, named: isName(cmp.Or(w.serverName, host))}
 	return w.latest
 }
 
@@ -96,6 +99,7 @@ func (w *wire) noteAlert(err error) {
 // whether it asks for one. It must be called before the first dial.
 func (w *wire) watchTLS(config *tls.Config) {
 	w.serverName = config.ServerName
+	w.pinned = config.MinVersion != 0 || config.MaxVersion != 0
 	config.VerifyConnection = func(state tls.ConnectionState) error {
 		w.noteCertificates(state.PeerCertificates, state.VerifiedChains)
 		return nil

@@ -7,13 +7,13 @@ import (
 )
 
 // DestinationsOf groups network probes by where they go. The probes are of one pod, or of none.
-// The destination of an inactive probe is only listed.
+// The destination of an inactive probe is only listed. No kubelet probes a blackbox_exporter target.
 func DestinationsOf(specs []probe.Spec, pod, podUID string) []Destination {
 	var list []Destination
 	places := map[string]int{}
 	for i := range specs {
 		spec := specs[i]
-		if spec.Protocol == probe.Exec || spec.Host == "" {
+		if spec.Protocol == probe.Exec || spec.Host == "" || spec.Module != "" {
 			continue
 		}
 		if strings.EqualFold(spec.Host, "localhost") {

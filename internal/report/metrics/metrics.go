@@ -30,6 +30,8 @@ type Metrics struct {
 	// These may be set before it too. MaxProbes caps the probes that get series of their own, and Labels are copied to those.
 	MaxProbes int
 	Labels    []CopiedLabel
+	// Blackbox adds blackbox_exporter's series.
+	Blackbox bool
 	// PodLabels is asked at each scrape. Were a pod's labels in its probes' specs, a change of one would restart them.
 	PodLabels func(uid string) map[string]string
 
@@ -71,6 +73,9 @@ func (m *Metrics) SetFileProbes(count int) { m.loaded.WithLabelValues().Set(floa
 // Handler serves the metrics, with those that are read from d at each scrape. Call it once.
 func (m *Metrics) Handler(d *daemon.Daemon) http.Handler {
 	m.registry.MustRegister(probeCollector{m, d}, nodeCollector{m.Node}, shieldCollector{m.Shield})
+	if m.Blackbox {
+		m.registry.MustRegister(blackboxCollector{m, d})
+	}
 	if m.kubelet != nil {
 		m.kubelet.daemon, m.kubelet.limit = d, m.MaxProbes
 		m.registry.MustRegister(m.kubelet)

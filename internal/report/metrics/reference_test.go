@@ -29,8 +29,8 @@ By default a scrape stays under 15,000 series however many probes and pods there
 at most %d probes have [series of their own](monitoring.md#labels-and-the-cap), and %d destinations and 32 consumers.
 So do %d of the shield's destinations: first those with a failed connect, then those that are not shielded.
 `, "`go_*`", "`process_*`", "`--kubelet-metrics`", DefaultMaxProbes, maxDestinations, maxShieldDestinations)
-	for i, all := range []families{nodeFamilies, shieldFamilies, probeFamilies, runFamilies, daemonFamilies, kubeletFamilies} {
-		page += "\n## " + []string{"The node", "The shield", "Probes", "Runs", "The daemon", "With `--kubelet-metrics`"}[i]
+	for i, all := range []families{nodeFamilies, shieldFamilies, probeFamilies, runFamilies, daemonFamilies, kubeletFamilies, blackboxFamilies} {
+		page += "\n## " + []string{"The node", "The shield", "Probes", "Runs", "The daemon", "With `--kubelet-metrics`", "With `--blackbox-metrics`"}[i]
 		page += "\n\n| name | type | labels | meaning |\n|---|---|---|---|\n"
 		for _, f := range slices.SortedFunc(slices.Values(all), func(a, b family) int { return strings.Compare(a.name, b.name) }) {
 			kind := "histogram"

@@ -21,7 +21,7 @@ const formatVersion = 1
 
 var fields = slices.Concat([]string{
 	"name", "url", "kind", "period", "timeout", "initialDelay", "close", "engine", "headers", "host", "group", "labels",
-	"tls", "expect", "onBrokenBody", "env", "method", "body", "redirects",
+	"tls", "expect", "onBrokenBody", "env", "method", "body", "redirects", "steps",
 }, manifest.ProbeFields)
 
 // A Reader reads the documents of one file.
@@ -58,7 +58,7 @@ func (r *Reader) Read(doc *document.Node) error {
 		if spec.Inactive != "" {
 			found.Warn(document.Errorf(item.Line, "the probe will not run: %s", spec.Inactive))
 		}
-		if err := found.Keep(item.Line, source.LabelsSize(spec.Labels)+e.patternSize); err != nil {
+		if err := found.Keep(item.Line, source.LabelsSize(spec.Labels)+e.patternSize+e.stepsSize); err != nil {
 			return err
 		}
 		return found.Add(spec, source.Origin{Line: item.Line, Named: e.name != ""})
@@ -115,6 +115,8 @@ type entry struct {
 	expect                        probe.Expect
 	request                       probe.Request
 	patternSize                   int
+	steps                         []probe.Step
+	stepsSize                     int
 	env                           []corev1.EnvVar
 	kubernetes                    corev1.Probe
 	files                         *references
@@ -154,6 +156,8 @@ func (e *entry) decode(f document.Field) (err error) {
 		var outcome string
 		outcome, err = document.Enum(f, "unknown", "fail")
 		e.expect.FailOnBrokenBody = outcome == "fail"
+	case "steps":
+		e.steps, e.stepsSize, err = decodeSteps(f)
 	case "env":
 		e.env, err = decodeEnv(f)
 	case "labels":
@@ -220,6 +224,9 @@ func (e *entry) spec(n *document.Node, host string) (probe.Spec, error) {
 	if err != nil {
 		return spec, err
 	}
+	if err := e.addSteps(&spec, n); err != nil {
+		return spec, err
+	}
 	if err := e.extend(&spec, n); err != nil {
 		return spec, err
 	}
@@ -252,7 +259,7 @@ func (e *entry) extend(spec *probe.Spec, n *document.Node) (err error) {
 	case len(e.env) > 0 && spec.Protocol != probe.Exec:
 		return misplaced(n, "env", "only an exec probe has variables")
 	case n.Get("tls").Kind != document.Null && spec.TLS == nil:
-		return misplaced(n, "tls", "the probe is plaintext; use https://, grpcs://, scheme: HTTPS or mode: TLS")
+		return misplaced(n, "tls", "the probe is plaintext; use https://, grpcs://, tls://, scheme: HTTPS or mode: TLS")
 	}
 	if err := e.addRequest(spec, n); err != nil {
 		return err
