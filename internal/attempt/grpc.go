@@ -80,7 +80,8 @@ func (k *Check) connectGRPC(ctx context.Context, security credentials.TransportC
 		// The kubelet verifies nothing, so a certificate that we reject need not wait.
 		seen, _ := dials.wire.seen()
 		_, rejected := errors.AsType[*tls.CertificateVerificationError](seen.handshakeErr)
-		if err == nil || rejected || time.Until(deadline) <= pause || dials.nodeFailed() {
+		// The exporter dials only once.
+		if err == nil || rejected || k.spec.Module != "" || time.Until(deadline) <= pause || dials.nodeFailed() {
 			return conn, err
 		}
 		dials.wire.trace.line("*", fmt.Sprintf("not connected; dialling again in %v, as the kubelet would", pause))

@@ -8,7 +8,9 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/nolinger/nolinger/internal/attempt"
@@ -118,13 +120,12 @@ var failing = []pair{
 func TestSameVerdictAsTheExporter(t *testing.T) {
 	t.Parallel()
 	program := testlab.NeedProgram(t, "prometheus-blackbox-exporter")
-	fill, pairs := startServers(t), append(passing[:len(passing):len(passing)], failing...)
+	fill, pairs := startServers(t), slices.Concat(passing, failing)
 	file := "modules:\n"
 	for i, p := range pairs {
 		timeout := "9s"
-		// A gRPC probe that cannot connect tries until its time is up, as the kubelet's does.
-		if strings.HasSuffix(p.target, "/slow") || p.prober == "grpc" && i >= len(passing) {
-			timeout = "500ms"
+		if strings.HasSuffix(p.target, "/slow") {
+			timeout = "200ms"
 		}
 		file += fmt.Sprintf("  m%d: {prober: %s, timeout: %s, %[2]s: {%[4]s}}\n", i, p.prober, timeout, fill.Replace(p.settings))
 	}
@@ -132,13 +133,7 @@ func TestSameVerdictAsTheExporter(t *testing.T) {
 	if len(faults) > 0 {
 		t.Fatal(faults)
 	}
-	exporter := startExporter(t, program, file)
-	dialer, err := socket.NewDialer(socket.Options{})
-	must(t, err)
-	defer dialer.Close()
-	checker := attempt.New(dialer)
-	defer checker.Close()
-
+	exporter, checker := startExporter(t, program, file), newChecker(t)
 	for i, p := range pairs {
 		target := Target{Module: fmt.Sprint("m", i), Address: fill.Replace(p.target)}
 		spec, err := modules.Spec(target)
@@ -178,4 +173,31 @@ func exporterPasses(t *testing.T, exporter string, target Target) bool {
 		t.Fatalf("the exporter gives no verdict for %v: %s", target, metrics)
 	}
 	return strings.Contains(string(metrics), "\nprobe_success 1\n")
+}
+
+func TestGRPCModuleDialsOnce(t *testing.T) {
+	t.Parallel()
+	listener := listen(t)
+	var dials atomic.Int32
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			dials.Add(1)
+			conn.Close()
+		}
+	}()
+	spec := specOf(t, "prober: grpc", Target{Address: listener.Addr().String()})
+	if got := newChecker(t).Run(t.Context(), &spec); got.Outcome.Passed() || dials.Load() != 1 {
+		t.Errorf("got %s after %d dials", got.Outcome, dials.Load())
+	}
+}
+
+func newChecker(t *testing.T) *attempt.Checker {
+	dialer, err := socket.NewDialer(socket.Options{})
+	must(t, err)
+	checker := attempt.New(dialer)
+	t.Cleanup(func() {
+		checker.Close()
+		dialer.Close()
+	})
+	return checker
 }

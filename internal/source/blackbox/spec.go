@@ -179,9 +179,11 @@ func (m *module) aimAtURL(spec *probe.Spec, t Target) error {
 		password, _ := u.User.Password()
 		spec.Auth = &probe.Auth{Scheme: "Basic", User: u.User.Username(), Secret: password}
 	}
-	// These undo the kubelet's ways. An empty Accept is not sent.
-	for _, h := range []probe.Header{{Name: "Host", Value: cmp.Or(host, u.Host)}, {Name: "User-Agent", Value: userAgent}, {Name: "Accept"}} {
-		if !slices.ContainsFunc(spec.Headers, named(h.Name)) && (h.Name != "Host" || h.Value != spec.Address()) {
+	if host == "" && (u.Port() == "80" || u.Port() == "443") {
+		host = u.Host // a scheme's own port is sent only if it was written
+	}
+	for _, h := range []probe.Header{{Name: "Host", Value: host}, {Name: "User-Agent", Value: userAgent}} {
+		if h.Value != "" && !slices.ContainsFunc(spec.Headers, named(h.Name)) {
 			spec.Headers = append(slices.Clip(spec.Headers), h)
 		}
 	}
