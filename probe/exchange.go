@@ -20,7 +20,7 @@ type Request struct {
 	Redirects      Redirects
 	// OnlyHTTP1 offers no HTTP/2 over TLS.
 	OnlyHTTP1 bool
-	// RedirectTLS is for a plaintext probe that is redirected to HTTPS. Without it, no certificate is verified.
+	// RedirectTLS is for a plaintext probe that is redirected to HTTPS. Without it, only a module verifies the certificate.
 	RedirectTLS *TLS
 }
 

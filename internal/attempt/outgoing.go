@@ -2,13 +2,12 @@ package attempt
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/tls"
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/nolinger/nolinger/internal/smallfile"
 	"github.com/nolinger/nolinger/probe"
@@ -35,8 +34,7 @@ func (k *Check) readOutgoing() (out outgoing, err error) {
 			out.credentials = append(out.credentials, h.Name)
 		}
 	}
-	given := slices.ContainsFunc(out.headers, func(h probe.Header) bool { return strings.EqualFold(h.Name, "Authorization") })
-	if spec.Auth != nil && !given {
+	if _, given := headerValue(out.headers, "Authorization"); spec.Auth != nil && !given {
 		value, hidden, err := authorization(spec.Auth)
 		if err != nil {
 			return out, err
@@ -50,8 +48,33 @@ func (k *Check) readOutgoing() (out outgoing, err error) {
 		}
 		out.hidden = out.hidden.with(string(bytes.TrimSpace(out.body)))
 	}
-	out.config, err = k.files.config(cmp.Or(spec.TLS, asked.RedirectTLS))
+	out.config, err = k.files.config(tlsOf(spec, out.headers))
 	return out, err
+}
+
+// tlsOf gives the settings for the probe's own address and for those that it is redirected to.
+func tlsOf(spec *probe.Spec, headers []probe.Header) *probe.TLS {
+	switch settings := spec.TLS; {
+	case settings == nil && requestOf(spec).RedirectTLS == nil && spec.Module != "":
+		return &probe.TLS{Verify: true}
+	case settings == nil:
+		return requestOf(spec).RedirectTLS
+	case settings.ServerName == "" && spec.Module != "":
+		host, _ := headerValue(headers, "Host")
+		named := *settings
+		named.ServerName = (&url.URL{Host: host}).Hostname()
+		return &named
+	default:
+		return settings
+	}
+}
+
+func headerValue(headers []probe.Header, name string) (value string, found bool) {
+	i := slices.IndexFunc(headers, func(h probe.Header) bool { return http.CanonicalHeaderKey(h.Name) == name })
+	if i < 0 {
+		return "", false
+	}
+	return headers[i].Value, true
 }
 
 // attachBody gives the request its body. As with blackbox_exporter, one from a file

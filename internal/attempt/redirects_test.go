@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -99,13 +100,12 @@ func TestTLSAcrossRedirects(t *testing.T) {
 	}
 	onward := fmt.Sprintf("/?to=https://%v/", serveHTTP(t, config, handler))
 	spec := moduleFor("https", serveHTTP(t, config, handler), onward)
-	spec.TLS = &probe.TLS{Verify: true, CAFile: ca, ServerName: "probe.test"}
+	spec.TLS, spec.Headers = &probe.TLS{Verify: true, CAFile: ca}, []probe.Header{{Name: "Host", Value: "probe.test"}}
 	expect(t, newChecker(t).Run(t.Context(), spec), probe.Success, probe.ReasonOK, probe.BlameNone)
 	if got := <-seen + "," + <-seen; got != "HTTP/2.0 probe.test,HTTP/2.0 " {
 		t.Errorf("the servers saw %q", got)
 	}
 	spec = moduleFor("http", serveHTTP(t, nil, handler), onward)
-	spec.Request.RedirectTLS = &probe.TLS{Verify: true}
 	expect(t, newChecker(t).Run(t.Context(), spec), probe.Failure, probe.ReasonTLS, probe.BlameTarget)
 	spec.Request.RedirectTLS, spec.Request.OnlyHTTP1, spec.Expect.OverTLS = &probe.TLS{Verify: true, CAFile: ca}, true, new(true)
 	expect(t, newChecker(t).Run(t.Context(), spec), probe.Success, probe.ReasonOK, probe.BlameNone)
@@ -165,6 +165,15 @@ func TestAModulesSecretsAreNotShown(t *testing.T) {
 		all := trace.String() + got.Message + got.Output
 		if expectText(t, all, "> X-Key: ***\n", "< HTTP/1.1 200 OK"); strings.Contains(all, "secret-") || strings.Contains(all, basic) {
 			t.Errorf("unsafe: %s", all)
+		}
+	}
+}
+
+func TestAModuleSendsNoAcceptAndNoDefaultPort(t *testing.T) {
+	for address, host := range map[string]string{"127.0.0.1:80": "127.0.0.1", "[::1]:80": "[::1]", "127.0.0.1:8080": "127.0.0.1:8080"} {
+		sent := string(plainRequest(moduleFor("http", netip.MustParseAddrPort(address), "/")))
+		if expectText(t, sent, "\r\nHost: "+host+"\r\n"); strings.Contains(sent, "Accept") {
+			t.Errorf("sent %q", sent)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -44,12 +45,15 @@ func newRequest(ctx context.Context, spec *probe.Spec, headers []probe.Header) (
 	if header["User-Agent"] == nil {
 		header.Set("User-Agent", userAgent)
 	}
-	if header["Accept"] == nil {
+	if header["Accept"] == nil && spec.Module == "" {
 		header.Set("Accept", "*/*")
 	} else if header.Get("Accept") == "" {
 		header.Del("Accept")
 	}
-	request.Host = header.Get("Host")
+	if request.Host = header.Get("Host"); request.Host == "" && spec.Module != "" {
+		// A module's target is a URL, which leaves out its scheme's own port.
+		request.Host = strings.TrimSuffix(target.Host, ":"+portOf(&url.URL{Scheme: target.Scheme}))
+	}
 	return request, nil
 }
 
