@@ -27,6 +27,8 @@ type entry struct {
 	err  error
 	// doubtful is set for a directory's file whose name does not tell what it holds.
 	doubtful bool
+	// root is the directory that was given, or "" if this path was.
+	root string
 }
 
 func (e entry) isRegular() bool { return e.info != nil && e.info.Mode().IsRegular() }
@@ -35,13 +37,20 @@ type lister struct {
 	entries []entry
 	seen    map[string]bool // by real path, against symlink loops and paths given twice
 	visited int
+	root    string
+	// given holds the real paths that were given, which are never passed over.
+	given map[string]bool
 	// notice, if not nil, hears of each path, with its real one, before it is read.
 	notice func(path, resolved string, isDir bool)
 }
 
 func list(paths []string, notice func(path, resolved string, isDir bool)) []entry {
-	l := lister{seen: map[string]bool{}, notice: notice}
+	l := lister{seen: map[string]bool{}, notice: notice, given: map[string]bool{}}
 	for _, path := range paths {
+		l.given[realPath(path)] = true
+	}
+	for _, path := range paths {
+		l.root = path
 		if path != stdinPath {
 			l.visit(path, true)
 		} else if !l.seen[path] {
@@ -70,13 +79,21 @@ func (l *lister) visit(path string, given bool) {
 		return
 	}
 	l.seen[resolved] = true
+	root := l.root
+	if l.given[resolved] {
+		root = ""
+	} else if info.IsDir() && holdsDependencies(path) {
+		delete(l.seen, resolved)
+		l.entries = append(l.entries, entry{path: path, info: info, root: root})
+		return
+	}
 	if l.notice != nil {
 		l.notice(path, resolved, info.IsDir())
 	}
 	if info.IsDir() {
 		l.visitDirectory(path)
 	} else {
-		l.entries = append(l.entries, entry{path: path, info: info, doubtful: doubtful && !given})
+		l.entries = append(l.entries, entry{path: path, info: info, doubtful: doubtful && !given, root: root})
 	}
 }
 
@@ -133,7 +150,7 @@ func ignored(name string) bool {
 
 var (
 	suffixes = []string{".yaml", ".yml", ".json"}
-	foreign  = []string{".md", ".txt", ".gz", ".zip", ".xz", ".zst", ".sig", ".asc", ".sha256", ".lock", ".log", ".patch", ".diff"}
+	notOurs  = []string{".md", ".txt", ".gz", ".zip", ".xz", ".zst", ".sig", ".asc", ".sha256", ".lock", ".log", ".patch", ".diff"}
 )
 
 // classify says whether a name marks YAML or JSON, as in a.yaml and a.yaml.injected, or leaves it open.
@@ -141,19 +158,25 @@ func classify(name string) (ours, doubtful bool) {
 	name = strings.ToLower(name)
 	last := filepath.Ext(name)
 	inner := filepath.Ext(strings.TrimSuffix(name, last))
-	ours = slices.Contains(suffixes, last) || slices.Contains(suffixes, inner) && !slices.Contains(foreign, last)
+	ours = slices.Contains(suffixes, last) || slices.Contains(suffixes, inner) && !slices.Contains(notOurs, last)
 	return ours, !ours && (last == "" || last == ".conf" || last == ".cfg")
 }
 
 var opening = regexp.MustCompile(`^(\s|#.*\n|---|\{?\s*["']?version["']?\s*:[ "']*\d+["',]*)*[-\[{\s"']*(probes|apiVersion|kind|targets|labels)["']?\s*:`)
 
 // opensLikeOurs reports whether a file begins as one of the three formats does.
-func opensLikeOurs(path string) bool {
+func opensLikeOurs(path string) bool { return opening.Match(readHead(path, 4<<10)) }
+
+// readHead gives the text at the start of a file, or none if it cannot be read.
+func readHead(path string, size int64) []byte {
 	f, err := os.Open(path)
 	if err != nil {
-		return false
+		return nil
 	}
 	defer f.Close()
-	head, err := io.ReadAll(io.LimitReader(f, 4<<10))
-	return err == nil && opening.Match(smallfile.Decode(head))
+	head, err := io.ReadAll(io.LimitReader(f, size))
+	if err != nil {
+		return nil
+	}
+	return smallfile.Decode(head)
 }

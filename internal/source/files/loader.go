@@ -39,6 +39,12 @@ type file struct {
 	provisional bool
 	// stream is set for standard input or a pipe, which can be read only once.
 	stream bool
+	// root is as in [entry].
+	root    string
+	setting setting
+	// passed is what the file is, if it is passed over. One that wasOurs never is.
+	passed  *foreign
+	wasOurs bool
 }
 
 // totals are what files take of the limits that they share.
@@ -86,6 +92,7 @@ func (l *loader) refresh(entries []entry) (changed bool) {
 		}
 	}
 	l.files = nil
+	around := lookAround(entries)
 	for _, e := range entries {
 		f := known[e.path]
 		if f == nil && e.doubtful && !opensLikeOurs(e.path) {
@@ -93,6 +100,9 @@ func (l *loader) refresh(entries []entry) (changed bool) {
 		}
 		if f == nil {
 			f = &file{path: e.path}
+		}
+		if in := around.of(e); e.err == nil && (in != f.setting || e.root != f.root) {
+			f.setting, f.root, f.settled, f.sum = in, e.root, nil, [sha256.Size]byte{}
 		}
 		total.add(f, -1)
 		changed = l.update(f, e, total) || changed
@@ -131,6 +141,10 @@ func (l *loader) distrust() {
 
 // update reads a file that may have changed.
 func (l *loader) update(f *file, e entry, others totals) (changed bool) {
+	if e.info != nil && e.info.IsDir() {
+		changed, *f = f.passed != dependencies, file{path: f.path, root: f.root, passed: dependencies}
+		return changed
+	}
 	if f.stream && !e.isRegular() || e.err == nil && !f.provisional && sameState(f.settled, e.info) {
 		return false
 	}
@@ -140,7 +154,10 @@ func (l *loader) update(f *file, e entry, others totals) (changed bool) {
 	f.settled, f.stream = nil, !e.isRegular()
 	old := !f.stream && time.Since(e.info.ModTime()) > clockGrain
 	data, err := read(e, l.options, document.MaxFileSize-others.size)
-	if err != nil {
+	if before := f.passed; err != nil && !f.stream && e.info.Size() > int64(document.MaxFileSize-others.size) && f.passOverLarge() {
+		f.sum = [sha256.Size]byte{}
+		return f.passed != before
+	} else if err != nil {
 		return f.fail(err)
 	}
 	if old {
@@ -151,7 +168,7 @@ func (l *loader) update(f *file, e entry, others totals) (changed bool) {
 	if same && !f.provisional {
 		return false
 	}
-	found, good := parse(data, f.directory(), l.options, others.Usage)
+	found, good := f.judge(data, l.options, others.Usage)
 	f.sum, f.provisional, f.size = sum, found.Provisional, max(f.size, len(data))
 	f.report(found, manyProblems-others.problems)
 	if same && slices.Equal(before, f.problems) {
@@ -161,6 +178,9 @@ func (l *loader) update(f *file, e entry, others totals) (changed bool) {
 	if good || len(f.probes) == 0 {
 		f.probes, f.origins, f.round = found.Probes, found.Origins, l.round
 		f.size, f.content, f.runs = len(data), found.Content, found.Runs
+	}
+	if f.passed != nil {
+		f.size = 0
 	}
 	return true
 }
@@ -188,7 +208,7 @@ func (f *file) fail(err error) (changed bool) {
 	}
 	problems := []Problem{{File: f.path, Message: err.Error()}}
 	changed = !slices.Equal(f.problems, problems)
-	f.problems, f.sum, f.settled = problems, [sha256.Size]byte{}, nil
+	f.problems, f.sum, f.settled, f.passed = problems, [sha256.Size]byte{}, nil, nil
 	return changed
 }
 

@@ -45,7 +45,11 @@ func merge(files []*file) Set {
 	m := merger{owners: make(map[string]place, total), repeats: map[string]int{}, containers: map[*probe.Container]renumbered{}}
 	m.claimChosenNames(files)
 	var probes []probe.Spec
+	summaries, covered := passedOver(files)
 	for _, f := range files {
+		if covered[f] {
+			continue
+		}
 		m.problems = append(m.problems, f.problems...)
 		unique := m.uniqueProbes(f)
 		if len(unique) == total {
@@ -55,7 +59,7 @@ func merge(files []*file) Set {
 			probes = append(slices.Grow(probes, total-len(probes)), unique...)
 		}
 	}
-	return Set{Probes: probes, Problems: m.problems}
+	return Set{Probes: probes, Problems: append(m.problems, summaries...)}
 }
 
 // claimChosenNames lets older files go first, so that a mistake in a new one displaces no running probe.

@@ -3,6 +3,7 @@ package manifest
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -45,7 +46,7 @@ func readObject(n *document.Node, options Options, found *source.Findings) error
 	}
 	// An OpenShift Template keeps its list under "objects".
 	for _, key := range []string{"items", "objects"} {
-		if items := n.Get(key); items.Kind == document.List {
+		if items := n.Get(key); items.Kind == document.List && (!isCustom(n) || holdsOnlyMaps(items)) {
 			return items.Each(func(item *document.Node) error { return readObject(item, options, found) })
 		}
 	}
@@ -54,18 +55,31 @@ func readObject(n *document.Node, options Options, found *source.Findings) error
 		return found.Fail(n.Line, err)
 	}
 	o := &object{pod: newPod(pod, options), found: found, checkDeclared: options.CheckDeclared}
+	kind := n.Get("kind").Word()
+	o.custom, o.templated = isCustom(n), kind != "Pod" && slices.Contains(workloads, kind)
 	if len(pod.Name) > maxName || len(pod.Namespace) > maxName {
 		return found.Fail(n.Line, document.Errorf(n.Line, "the object's name or namespace is longer than %d characters", maxName))
 	}
 	if err := o.walk(n); err != nil {
 		return err
 	}
-	kind := n.Get("kind").Word()
 	builtIn := slices.Contains([]string{"", "v1", "apps/v1", "batch/v1"}, n.Get("apiVersion").Word())
 	if o.containers == 0 && builtIn && slices.Contains(workloads, kind) {
-		return found.Fail(n.Line, document.Errorf(n.Line, `%s %q has no "containers"; is the file complete?`, kind, pod.Name))
+		return found.Fail(n.Line, document.Errorf(n.Line, `%s has no "containers"; is the file complete?`, called(kind, n.Get("metadata"))))
 	}
 	return nil
+}
+
+func holdsOnlyMaps(list *document.Node) bool {
+	return !slices.Contains(collect(list, func(n *document.Node) bool { return n.Kind == document.Map }), false)
+}
+
+// called gives a thing with its name, if the file gives it one.
+func called(thing string, n *document.Node) string {
+	if name := n.Get("name").Word(); name != "" {
+		return thing + " " + strconv.Quote(name)
+	}
+	return "the " + thing
 }
 
 // object is one Kubernetes object while it is read.
@@ -73,6 +87,10 @@ type object struct {
 	pod        *pod
 	containers int
 	found      *source.Findings
+	// custom is set for a custom resource, and templated for a workload with a pod template.
+	custom, templated bool
+	// hostNetwork is that of the pod spec that is being read.
+	hostNetwork bool
 
 	checkDeclared func(*corev1.Pod, string) error
 }
@@ -81,6 +99,7 @@ type object struct {
 func (o *object) walk(n *document.Node) error {
 	if n.Has("containers") {
 		spec := decodePodSpec(n)
+		o.hostNetwork = spec.HostNetwork
 		o.pod.mesh = meshOf(append(spec.InitContainers, spec.Containers...))
 	}
 	if err := o.checkAnnotation(n); err != nil {
@@ -92,7 +111,7 @@ func (o *object) walk(n *document.Node) error {
 		case f.Key == "status" || f.Key == "metadata" || f.Key == "openAPIV3Schema":
 		case slices.Contains(containerKeys, f.Key) && f.Value.Kind == document.List:
 			err = f.Value.Each(func(c *document.Node) error { return o.readContainer(c, f.Key) })
-		case slices.Contains(probeKeys, f.Key) && hasAction(f.Value):
+		case slices.Contains(probeKeys, f.Key) && (hasAction(f.Value) || o.custom && slices.ContainsFunc(ProbeFields, f.Value.Has)):
 			o.found.Warn(f.Errorf("ignored, since it is not on an item of containers or initContainers"))
 		default:
 			err = o.walk(f.Value)
@@ -142,14 +161,17 @@ func (o *object) readContainer(c *document.Node, list string) error {
 		case meant == "" || f.Value.Kind == document.Null:
 			continue
 		case meant != f.Key:
-			err = document.Errorf(f.Line, "unknown field %q in container %q; did you mean %q?", f.Key, container.Name, meant)
+			err = document.Errorf(f.Line, "unknown field %q in %s; did you mean %q?", f.Key, called("container", c), meant)
 		case slices.Contains(seen, f.Key):
-			err = f.Errorf("given twice in container %q", container.Name)
+			err = f.Errorf("given twice in %s", called("container", c))
 		case !mayProbe:
 			err = f.Errorf("allowed only on containers, and on initContainers with restartPolicy: Always")
 		default:
 			seen = append(seen, f.Key)
-			specs, err = readProbe(f, targets)
+			specs, err = o.readProbe(f, targets)
+		}
+		if err != nil {
+			err = o.excuse(c, f, err)
 		}
 		if err := o.record(f, specs, err); err != nil {
 			return err
@@ -173,10 +195,11 @@ func (o *object) record(f document.Field, specs []probe.Spec, fault error) error
 	return nil
 }
 
-func readProbe(f document.Field, targets []target) ([]probe.Spec, error) {
+func (o *object) readProbe(f document.Field, targets []target) ([]probe.Spec, error) {
 	p, err := decodeProbe(f)
 	if err != nil {
 		return nil, err
 	}
+	o.warnOfLoopback(f, p)
 	return specsAt(targets, p, probe.Kind(strings.TrimSuffix(f.Key, "Probe")))
 }

@@ -54,7 +54,9 @@ func Convert(p *corev1.Probe, kind probe.Kind, ports []corev1.ContainerPort) (pr
 		return spec, err
 	}
 	switch n := Handlers(p); {
-	case n != 1:
+	case n == 0:
+		err = partialError{errors.New("a probe needs exactly one of httpGet, tcpSocket, grpc and exec; this one has none")}
+	case n > 1:
 		err = fmt.Errorf("a probe needs exactly one of httpGet, tcpSocket, grpc and exec; this one has %d", n)
 	case p.HTTPGet != nil:
 		err = convertHTTPGet(&spec, p.HTTPGet, ports)
@@ -64,7 +66,7 @@ func Convert(p *corev1.Probe, kind probe.Kind, ports []corev1.ContainerPort) (pr
 	case p.GRPC != nil:
 		err = convertGRPC(&spec, p.GRPC)
 	case len(p.Exec.Command) == 0:
-		err = invalid("exec.command", "must not be empty")
+		err = partialError{invalid("exec.command", "must not be empty")}
 	default:
 		spec.Protocol, spec.Command = probe.Exec, slices.Clone(p.Exec.Command)
 	}
@@ -142,12 +144,17 @@ func resolvePort(path string, port intstr.IntOrString, ports []corev1.ContainerP
 		}
 		i := slices.IndexFunc(ports, func(p corev1.ContainerPort) bool { return p.Name == port.StrVal })
 		if i < 0 {
-			return 0, invalid(path, "port %q not found; %s", port.StrVal, portNames(ports))
+			return 0, partialError{invalid(path, "port %q not found; %s", port.StrVal, portNames(ports))}
 		}
-		number = ports[i].ContainerPort
+		if number = ports[i].ContainerPort; number < 1 || number > 65535 {
+			return 0, invalid(path, "port %q needs a containerPort from 1 to 65535", port.StrVal)
+		}
 	}
-	if number < 1 || number > 65535 {
-		return 0, invalid(path, "needs a number from 1 to 65535, not %d", number)
+	// A port that was left out reads as 0, and one written in octal as another number, so neither is quoted.
+	if number == 0 {
+		return 0, partialError{invalid(path, "no port is given; it needs a number from 1 to 65535")}
+	} else if number < 0 || number > 65535 {
+		return 0, invalid(path, "needs a number from 1 to 65535")
 	}
 	return uint16(number), nil
 }

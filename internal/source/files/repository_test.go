@@ -1,0 +1,190 @@
+package files
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/nolinger/nolinger/internal/document"
+)
+
+func deployment(container string) string {
+	return "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: shop}\nspec:\n  template:\n    spec:\n      containers:\n      - {name: app, " + container + "}\n"
+}
+
+// repository has one probe. Each of its other files is listed with what it is called when given by name.
+var repository = []struct{ path, text, called string }{
+	{"base/kustomization.yaml", "resources: [app.yaml]", "a kustomization"},
+	{"prod/kustomization.yaml", "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\npatches: [{path: live.yaml}, {path: sub/whole.yaml}]\npatchesStrategicMerge: [scale.yaml]", "a kustomization"},
+	{"prod/live.yaml", deployment("livenessProbe: {httpGet: {port: admin}}"), "a patch"},
+	{"prod/sub/whole.yaml", deployment("image: b, livenessProbe: {httpGet: {port: 1}}"), "a patch"},
+	{"prod/scale.yaml", "apiVersion: apps/v1\nkind: Deployment\nspec: {replicas: 3}", "a patch"},
+	{"prod/unlisted.yaml", deployment("livenessProbe: {httpGet: {port: 1}}"), "a patch"},
+	{"prod/ops.yaml", "- {op: add, path: /spec/replicas, value: 3}", "a patch"},
+	{"hack/slower.yaml", deployment("livenessProbe: {periodSeconds: 60}"), "a patch"},
+	{"hack/port_patch.yaml", deployment("livenessProbe: {grpc: {port: 2}}"), "a patch"},
+	{"hack/drop.yaml", "$patch: delete\napiVersion: apps/v1\nkind: Deployment", "a patch"},
+	{"chart/Chart.yaml", "apiVersion: v2\nname: shop\nversion: 1.0.0", "Helm chart"},
+	{"chart/values.yaml", "image: shop\nprobes:\n- url: http://a/", "Helm chart"},
+	{"chart/ci/small.yaml", "probes: {liveness: {enabled: true}}", "Helm chart"},
+	{"chart/templates/probes.yaml", "{{- if .Values.on }}\n" + deployment("image: a") + "{{- end }}", "unrendered template"},
+	{"chart/templates/quoted.yaml", deployment(`image: "{{ .Values.image }}", livenessProbe: {grpc: {port: 1}}`), "unrendered template"},
+	{"roles/app.yaml.j2", "{% if on %}\n" + deployment("livenessProbe: {}"), "unrendered template"},
+	{"stack.yml", "services:\n  shop: {image: shop, healthcheck: {test: [CMD, true]}}", "a Compose file"},
+	{"ci/test.yml", "on: push\njobs: {test: {steps: []}}", "a CI workflow"},
+	{"package.json", `{"name": "shop", "version": "1.0.0"}`, "a package or build file"},
+	{"tsconfig.json", "{\n// strict\n\"compilerOptions\": {},\n}", "a package or build file"},
+	{"site.yml", "- hosts: all\n  roles: [web]", "an Ansible list"},
+	{"api.yaml", "openapi: 3.0.0\nservers: [{url: 'http://a/'}]", "an API description"},
+	{"alerts.yml", "groups: [{name: a, rules: []}]", "Prometheus rules"},
+	{"prometheus.yml", "scrape_configs: [{static_configs: [{targets: ['a:1']}]}]", "Prometheus' configuration"},
+	{"env/prod.yaml", "replicas: 2\nprobes: {liveness: {path: /}}", `unknown field "replicas"`},
+	{"requirements.yml", "roles: [{name: web}]", "roles"},
+	{"grafana.yaml", "apiVersion: 1\ndatasources: [{name: a, url: 'http://a/'}]", `no "kind"`},
+	{"empty.yaml", "", "is empty"},
+	{"binary.json", "\x89PNG\xff\x00\x01", ""},
+	{"invalid.json", `{"a": [1,`, "not valid"},
+}
+
+func writeRepository(t *testing.T) string {
+	dir := t.TempDir()
+	write(t, dir+"/base/app.yaml", deployment("image: a, ports: [{name: admin, containerPort: 9}], readinessProbe: {httpGet: {port: admin}}"))
+	for _, f := range repository {
+		write(t, filepath.Join(dir, f.path), f.text)
+	}
+	return dir
+}
+
+func TestRepositoryGivenWhole(t *testing.T) {
+	t.Parallel()
+	dir := writeRepository(t)
+	for _, path := range []string{"node_modules/a/b.yaml", "vendor/a/b.yaml", "vendor/modules.txt"} {
+		write(t, filepath.Join(dir, path), one("theirs"))
+	}
+	write(t, dir+"/third/vendor/b.yaml", one("ours"))
+	write(t, dir+"/huge.json", `{"rows": [`)
+	must(t, os.Truncate(dir+"/huge.json", document.MaxFileSize+1))
+	set := Load([]string{dir}, Options{})
+	want := fmt.Sprintf("passed over %d that", len(repository)+3)
+	if got := set.Problems; names(set) != "default/shop/app/readiness ours" || len(got) != 1 || !got[0].Warning || !strings.HasPrefix(got[0].Message, want) {
+		t.Errorf("got %s, %v", names(set), got)
+	}
+	if got := Load([]string{dir + "/chart"}, Options{}).Problems; len(got) != 1 || !strings.HasPrefix(got[0].Message, "no probes were found") {
+		t.Errorf("got %v", got)
+	}
+	if got := Load([]string{dir, dir + "/stack.yml"}, Options{}).Problems; len(got) != 2 || got[0].Warning {
+		t.Errorf("a file that is also given by name: got %v", got)
+	}
+}
+
+func TestForeignFileGivenByName(t *testing.T) {
+	t.Parallel()
+	dir := writeRepository(t)
+	for _, f := range repository {
+		set := Load([]string{filepath.Join(dir, f.path)}, Options{})
+		if len(set.Probes) > 0 || len(set.Problems) != 1 || !strings.Contains(set.Problems[0].Message, f.called) {
+			t.Errorf("%s: got %s, %v; want %q", f.path, names(set), set.Problems, f.called)
+		}
+	}
+}
+
+func TestMistakesAreNotPassedOver(t *testing.T) {
+	t.Parallel()
+	mistakes := []string{
+		"probs:\n- url: http://a/", "Probes:\n- url: http://a/", "porbes:\n- url: http://a/", "checks:\n- url: tcp://a:1",
+		"defaults: {}\n" + one("a"), "probes:\n  url: http://a/", "probes:\n\t- url: http://a/", "probes\n- url: http://a/",
+		"```yaml\n" + one("a"), "// note\n{\"probes\": []}", "- url: http://a/", "- target: [a]", "- tragets: ['a:1']", "targets: ['a:1']", "- a.example:80",
+		one("a") + "---\nother: 1", one("caf\xe9"), pod("livenessProbe: {}"), pod("image: {{ .Values.image }}"),
+		strings.Replace(pod(""), "kind", "knid", 1), deployment("image: a, livenessProbe: {httpGet: {port: web}}"),
+	}
+	// Every start of a probe file that is an error when given by name is one in a directory.
+	for _, whole := range []string{
+		"version: 1\n" + ownFile[:120], `{"version": 1, "probes": [{"url": "http://a/"}]}`, "- labels:\n    a: b\n  targets:\n  - a:1",
+		`[{"targets": ["a:1"]}]`, deployment("image: a"), `{"apiVersion": "v1", "kind": "Pod"}`,
+	} {
+		for end := 1; end < len(whole); end++ {
+			if got := loadText(whole[:end], "").Problems; len(got) > 0 && !got[0].Warning {
+				mistakes = append(mistakes, whole[:end])
+			}
+		}
+	}
+	dir := t.TempDir()
+	write(t, dir+"/package.json", "{}")
+	for _, text := range mistakes {
+		write(t, dir+"/a.yaml", text)
+		if got := Load([]string{dir}, Options{}).Problems; len(got) < 2 || got[0].Warning {
+			t.Errorf("%q: got %v", text, got)
+		}
+	}
+}
+
+func TestEmptyFileAmongProbeFilesIsAnError(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	write(t, dir+"/a.yaml", one("a"))
+	write(t, dir+"/b.yaml", "")
+	expectRefusal(t, Load([]string{dir}, Options{}), "is empty")
+}
+
+func TestFileThatTurnsForeignKeepsItsProbes(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	var l loader
+	load := func(text string) Set {
+		write(t, dir+"/a.yaml", text)
+		l.refresh(list([]string{dir}, nil))
+		return merge(l.files)
+	}
+	load("other: 1")
+	if set := load(one("a")); names(set) != "a" || len(set.Problems) > 0 {
+		t.Fatalf("got %s, %v", names(set), set.Problems)
+	}
+	for _, text := range []string{"other: 1", "", "\xff\x00", "services: {a: {image: a}}", repository[1].text} {
+		if set := load(text); names(set) != "a" || len(set.Problems) != 1 || set.Problems[0].Warning {
+			t.Errorf("%q: got %s, %v", text, names(set), set.Problems)
+		}
+	}
+}
+
+func TestPartialProbesOfCustomResources(t *testing.T) {
+	t.Parallel()
+	for spec, warning := range map[string]bool{
+		"containers: [{image: a, readinessProbe: {httpGet: {path: /}}}]":         true,
+		"containers: [{image: a, readinessProbe: {tcpSocket: {port: web}}}]":     true,
+		"containers: [{image: a, readinessProbe: {enabled: true}}]":              true,
+		"containers: [{name: a, startupProbe: {failureThreshold: 2}}]":           true,
+		"containers: [{name: '*', livenessProbe: {periodSeconds: '>1'}}]":        true,
+		"livenessProbe: {timeoutSeconds: 5}":                                     true,
+		"containers: [{image: a, readinessProbe: {httpGet: {port: 1, pth: /}}}]": false,
+		"containers: [{image: a, readinesProbe: {tcpSocket: {port: 1}}}]":        false,
+		"containers: [{image: a, readinessProbe: {tcpSocket: {port: 0377777}}}]": false,
+	} {
+		set := loadText("apiVersion: example.com/v1\nkind: Shop\nspec:\n  "+spec, "")
+		if got := set.Problems; len(set.Probes) > 0 || len(got) != 1 || got[0].Warning != warning || got[0].Line != 4 {
+			t.Errorf("%s: got %s, %v", spec, names(set), got)
+		}
+		for _, invented := range []string{" 0", "unnamed", "131071"} {
+			if strings.Contains(fmt.Sprint(set.Problems), invented) {
+				t.Errorf("%s: %v quotes %q", spec, set.Problems, invented)
+			}
+		}
+	}
+}
+
+func TestLoopbackHostInAPod(t *testing.T) {
+	t.Parallel()
+	for host, warnings := range map[string]int{"127.0.0.1": 1, "127.1.2.3": 1, "LocalHost": 1, "::1": 1, "0.0.0.0": 1, "192.0.2.1": 0, "": 0} {
+		for _, action := range []string{"httpGet", "tcpSocket"} {
+			text := pod("livenessProbe: {" + action + ": {port: 1, host: '" + host + "'}}")
+			set := loadText(text, "127.0.0.1")
+			if len(set.Probes) != 1 || len(set.Problems) != warnings || warnings > 0 && !set.Problems[0].Warning {
+				t.Errorf("%s %q: got %v", action, host, set.Problems)
+			}
+			if got := loadText(text+"  hostNetwork: true", "").Problems; len(got) > 0 {
+				t.Errorf("%s %q with hostNetwork: got %v", action, host, got)
+			}
+		}
+	}
+}
