@@ -40,9 +40,9 @@ var (
 func (k *foreign) String() string { return "this is " + k.name + ", not a probe file; " + k.next }
 
 var (
-	packageName = regexp.MustCompile(`^(package(-lock)?|composer|npm-shrinkwrap|pnpm-(lock|workspace)|[tj]sconfig(\..*)?|deno|pubspec)\.(json|yaml)$`)
+	packageName = regexp.MustCompile(`^((package(-lock)?|composer|npm-shrinkwrap|[tj]sconfig(\..*)?|deno)\.json|(pnpm-\w+|pubspec)\.yaml)$`)
 	composeName = regexp.MustCompile(`^(docker-)?compose\b`)
-	valuesName  = regexp.MustCompile(`(^|[-._])values([-._]|$)`)
+	valuesName  = regexp.MustCompile(`(^|[-._])values([-._].*)?\.ya?ml\b`)
 )
 
 func baseName(path string) string { return strings.ToLower(filepath.Base(path)) }

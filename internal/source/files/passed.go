@@ -98,7 +98,7 @@ func describe(root string, files []*file) string {
 		}
 		parts[i] = name + " (" + f.passed.name + ")"
 	}
-	message := fmt.Sprintf("passed over %d that are not probe files: ", len(files))
+	message := fmt.Sprintf("passed over %d files that are not probe files: ", len(files))
 	if len(files) == 1 {
 		message = "passed over what is not a probe file: "
 	}

@@ -22,7 +22,6 @@ var (
 	// templateName is for a file in a directory of templates, or with the suffix of one.
 	templateName = regexp.MustCompile(`(^|/)templates/|\.(j2|jinja2?|tpl|(go)?tmpl|template|erb)(\.\w+)?$`)
 	action       = regexp.MustCompile(`(?m)^[^#\n]*(\{\{|\{%|<%)`)
-	directive    = regexp.MustCompile(`(?m)^[-\s]*["']?\$(patch|retainKeys|setElementOrder/\w+)["']?\s*:`)
 
 	ownText = regexp.MustCompile(`(?m)^probes\s*:?\s*$|(^|[{,])\s*["']?(?i:probe?s?)["']?\s*:\s*(#.*\s+)*[-\[]|` +
 		`^-\s+targets\s*:|\burl["']?\s*:\s*["']?(tcp|grpcs?)://`)
@@ -45,7 +44,7 @@ func recognise(path string, data []byte, in setting, found *source.Findings) *fo
 		return patch
 	case in.chart && templateName.MatchString(path) && objectText.Match(head) && action.Match(head):
 		return template // even if it parses, as its names and values are not the real ones
-	case !broken && len(found.Probes) > 0 && !in.mayBePatch(path) && !bytes.Contains(head, []byte("$")):
+	case !broken && len(found.Probes) > 0 && !in.mayBePatch(path) && !bytes.Contains(head, []byte("$patch")):
 		return nil
 	}
 	s, err := survey(path, data, in)
@@ -54,7 +53,7 @@ func recognise(path string, data []byte, in setting, found *source.Findings) *fo
 		return recogniseText(path, head, in)
 	case s.documents == 0 && len(bytes.TrimSpace(preamble.ReplaceAll(head, nil))) == 0 && !ownName.MatchString(baseName(path)):
 		return blank
-	case s.object && (directive.Match(head) || s.fragment && in.mayBePatch(path)), broken && !slices.ContainsFunc(found.Errors, notOfAPatch):
+	case s.directs, s.fragment && !s.whole && (in.mayBePatch(path) || broken && !slices.ContainsFunc(found.Errors, notOfAPatch)):
 		return patch
 	case !broken && s.documents == 1 && s.kind == kustomization:
 		return kustomization
@@ -105,18 +104,24 @@ type shapes struct {
 	documents int
 	// ours is set if any means to be in one of our formats, and object if that is Kubernetes'.
 	ours, object bool
-	// fragment is set if any is a workload that lacks what a whole one has.
-	fragment bool
-	kind     *foreign
+	// fragment is set if any is a workload that lacks what a whole one has, and whole if any is one that does not.
+	fragment, whole bool
+	// directs is set if any is a workload with a directive of a strategic merge patch.
+	directs bool
+	kind    *foreign
 }
 
 func survey(path string, data []byte, in setting) (s shapes, err error) {
-	values := in.chart || valuesName.MatchString(baseName(path))
+	values := in.chart && !ownName.MatchString(baseName(path)) || valuesName.MatchString(baseName(path))
 	err = document.Read(data, func(doc *document.Node) error {
 		s.documents++
 		kind := byShape(doc)
 		object := kind != kustomization && meansObject(doc)
-		s.object, s.fragment = s.object || object, s.fragment || manifest.IsFragment(doc)
+		s.object = s.object || object
+		if manifest.IsWorkload(doc) {
+			fragment := manifest.IsFragment(doc)
+			s.fragment, s.whole, s.directs = s.fragment || fragment, s.whole || !fragment, s.directs || hasDirective(doc)
+		}
 		s.ours = s.ours || object || meansProbes(doc, values, kind != nil) || kind == nil && meansTargets(doc)
 		if kind == nil && values {
 			kind = chart

@@ -67,7 +67,7 @@ func TestRepositoryGivenWhole(t *testing.T) {
 	write(t, dir+"/huge.json", `{"rows": [`)
 	must(t, os.Truncate(dir+"/huge.json", document.MaxFileSize+1))
 	set := Load([]string{dir}, Options{})
-	want := fmt.Sprintf("passed over %d that", len(repository)+3)
+	want := fmt.Sprintf("passed over %d files", len(repository)+3)
 	if got := set.Problems; names(set) != "default/shop/app/readiness ours" || len(got) != 1 || !got[0].Warning || !strings.HasPrefix(got[0].Message, want) {
 		t.Errorf("got %s, %v", names(set), got)
 	}
@@ -117,6 +117,16 @@ func TestMistakesAreNotPassedOver(t *testing.T) {
 		if got := Load([]string{dir}, Options{}).Problems; len(got) < 2 || got[0].Warning {
 			t.Errorf("%q: got %v", text, got)
 		}
+	}
+}
+
+func TestWholeWorkloadIsNotTakenForAPatch(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	write(t, dir+"/patch-server.yaml", deployment("image: a, livenessProbe: {grpc: {port: 1}}")+"  selector: {}\n"+
+		"---\napiVersion: v1\nkind: ConfigMap\ndata:\n  a: |\n    $patch: delete\n")
+	if set := Load([]string{dir}, Options{}); len(set.Probes) != 1 || len(set.Problems) > 0 {
+		t.Errorf("got %s, %v", names(set), set.Problems)
 	}
 }
 

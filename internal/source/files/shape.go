@@ -50,3 +50,7 @@ func hasPrefixedKey(n *document.Node, prefix string) bool {
 func anyValueHas(n *document.Node, keys ...string) bool {
 	return anyField(n, func(f document.Field) bool { return hasAny(f.Value, keys...) })
 }
+
+func hasDirective(n *document.Node) bool {
+	return n.Has("$patch") || anyField(n, func(f document.Field) bool { return hasDirective(f.Value) }) || anyItem(n, hasDirective)
+}

@@ -26,12 +26,14 @@ func isCustom(object *document.Node) bool {
 	return strings.Contains(group, ".")
 }
 
-// IsFragment reports whether doc is a workload that lacks what every whole one has, as a patch does.
+// IsWorkload reports whether doc is of a built-in kind that has a pod spec.
+func IsWorkload(doc *document.Node) bool {
+	return !isCustom(doc) && slices.Contains(workloads, doc.Get("kind").Word())
+}
+
+// IsFragment reports whether a workload lacks what every whole one has, as a patch does.
 func IsFragment(doc *document.Node) bool {
 	kind, spec := doc.Get("kind").Word(), doc.Get("spec")
-	if isCustom(doc) || !slices.Contains(workloads, kind) {
-		return false
-	}
 	if kind == "CronJob" {
 		spec = spec.Get("jobTemplate", "spec")
 	}
