@@ -67,7 +67,7 @@ Each flag has a NOLINGER_ variable, as for run. It also reads Istio's:
 	flags.StringVar(&f.listen, "listen", fmt.Sprint(":", istio.StatusPort), "address that rewritten probes ask")
 	flags.StringVar(&f.readyListen, "ready-listen", "", "a second address for /healthz/ready, where no Envoy forwards it")
 	flags.Uint16Var(&f.envoyAdminPort, "envoy-admin-port", 15000, "Envoy's admin port; 0 if there is no Envoy")
-	flags.DurationVar(&f.defaultTimeout, "default-timeout", 30*time.Second, "bound for a probe or hook that has no timeout")
+	flags.DurationVar(&f.defaultTimeout, "default-timeout", 30*time.Second, "bound for a probe that has no timeout; hooks have no bound")
 	addSocketFlags(command, &f.socket)
 	f.log.add(command)
 	return command

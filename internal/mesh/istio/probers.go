@@ -27,6 +27,11 @@ const (
 
 var pathPattern = regexp.MustCompile(`^/(app-health|app-lifecycle)/[^/]+/(livez|readyz|startupz|prestopz|poststartz)$`)
 
+// IsHook reports whether a prober's path is that of a lifecycle hook.
+func IsHook(path string) bool {
+	return strings.HasSuffix(path, "/prestopz") || strings.HasSuffix(path, "/poststartz")
+}
+
 // A Prober is one original probe or hook. It has exactly one action. The order
 // of the fields is that of the JSON that Istio writes.
 type Prober struct {

@@ -29,7 +29,7 @@ type Options struct {
 	Application string
 	// StatusPort is the port that callers ask on.
 	StatusPort int
-	// DefaultTimeout bounds a prober that has no timeout.
+	// DefaultTimeout bounds a probe that has no timeout. It does not bound a hook.
 	DefaultTimeout time.Duration
 	OfferHTTP2     bool
 	// Ready answers /healthz/ready.
@@ -58,6 +58,8 @@ const (
 	maxRunning = 128
 	// maxHeaders bounds what each of them holds. Short fields cost far more than their bytes.
 	maxHeaders = 100
+	// noLimit stands in for none, since every attempt needs a deadline.
+	noLimit = 10 * 365 * 24 * time.Hour
 )
 
 // New returns a relay.
@@ -108,12 +110,19 @@ func (r *Relay) relay(w http.ResponseWriter, request *http.Request, prober istio
 		http.Error(w, fmt.Sprintf("%d of these probes still wait for the application, which is the limit", maxRunning), http.StatusServiceUnavailable)
 		return
 	}
-	// A caller that hangs up does not cancel the probe, which may be a hook. But
-	// its connection is let go, or one hung application would use them all up.
+	// A hook has no limit but its caller's patience. A probe runs to its timeout, as under Istio,
+	// but its caller's connection is let go, or one hung application would use them all up.
+	ctx, timeout := context.WithoutCancel(request.Context()), r.DefaultTimeout
+	if istio.IsHook(request.URL.Path) {
+		ctx, timeout = request.Context(), noLimit
+	}
+	if prober.TimeoutSeconds > 0 {
+		timeout = time.Duration(prober.TimeoutSeconds) * time.Second
+	}
 	replies := make(chan reply, 1)
-	detached := request.Clone(context.WithoutCancel(request.Context()))
+	detached := request.Clone(ctx)
 	go func() {
-		answer := r.run(detached, prober)
+		answer := r.run(detached, prober, timeout)
 		<-running
 		replies <- answer
 	}()
@@ -128,11 +137,7 @@ func (r *Relay) relay(w http.ResponseWriter, request *http.Request, prober istio
 	}
 }
 
-func (r *Relay) run(request *http.Request, prober istio.Prober) reply {
-	timeout := r.DefaultTimeout
-	if prober.TimeoutSeconds > 0 {
-		timeout = time.Duration(prober.TimeoutSeconds) * time.Second
-	}
+func (r *Relay) run(request *http.Request, prober istio.Prober, timeout time.Duration) reply {
 	answer := reply{status: http.StatusOK}
 	var err error
 	switch {
