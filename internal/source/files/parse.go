@@ -3,6 +3,7 @@ package files
 import (
 	"bytes"
 	"errors"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -62,7 +63,12 @@ func readDocument(doc *document.Node, own *native.Reader, o Options, found *sour
 }
 
 func checkDeclared(pod *corev1.Pod, text string) error {
-	_, err := pods.DeclaredSpecs(pod, text)
+	specs, err := pods.DeclaredSpecs(pod, text)
+	for i, spec := range specs {
+		if spec.Caveat != "" {
+			return fmt.Errorf("%s: probe %d: %s", pods.ProbesAnnotation, i+1, spec.Caveat)
+		}
+	}
 	return err
 }
 

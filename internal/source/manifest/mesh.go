@@ -14,6 +14,9 @@ import (
 // proxies are the sidecars that take over a pod's incoming connections.
 var proxies = []string{istio.ProxyContainer, "linkerd-proxy"}
 
+// IsProxy reports whether a container is a mesh's sidecar, and so not the application.
+func IsProxy(c corev1.Container) bool { return slices.Contains(proxies, c.Name) }
+
 // mesh is what a pod's sidecar does to its probes.
 type mesh struct {
 	proxy   string
@@ -23,7 +26,7 @@ type mesh struct {
 func meshOf(containers []corev1.Container) mesh {
 	var m mesh
 	for _, c := range containers {
-		if slices.Contains(proxies, c.Name) {
+		if IsProxy(c) {
 			m.proxy = c.Name
 		}
 		for _, variable := range c.Env {

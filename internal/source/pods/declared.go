@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nolinger/nolinger/internal/document"
+	"github.com/nolinger/nolinger/internal/mesh/istio"
 	"github.com/nolinger/nolinger/internal/source/manifest"
 	"github.com/nolinger/nolinger/probe"
 )
@@ -112,6 +113,12 @@ func (d *declaration) spec(pod *corev1.Pod) (probe.Spec, error) {
 	container.LivenessProbe, container.ReadinessProbe = nil, &d.kubernetes
 	alone := *pod
 	alone.Spec = corev1.PodSpec{Containers: []corev1.Container{container}}
+	// A sidecar changes what the probe proves.
+	for _, c := range Containers(pod) {
+		if c.Name != container.Name && (manifest.IsProxy(c) || c.Name == istio.RelayContainer) {
+			alone.Spec.Containers = append(alone.Spec.Containers, corev1.Container{Name: c.Name, Env: c.Env})
+		}
+	}
 	specs, faults := manifest.PodSpecs(&alone, manifest.Options{})
 	i := slices.IndexFunc(specs, func(s probe.Spec) bool { return s.Kind == probe.Readiness })
 	if i < 0 {
@@ -135,6 +142,9 @@ func Containers(pod *corev1.Pod) []corev1.Container {
 func findContainer(pod *corev1.Pod, name string) (corev1.Container, error) {
 	if name == "" && len(pod.Spec.Containers) == 1 {
 		return pod.Spec.Containers[0], nil
+	}
+	if own := slices.DeleteFunc(slices.Clone(pod.Spec.Containers), manifest.IsProxy); name == "" && len(own) == 1 {
+		return own[0], nil
 	}
 	var names []string
 	for _, c := range Containers(pod) {
