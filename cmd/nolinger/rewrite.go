@@ -20,14 +20,16 @@ func newRewriteCommand() *cobra.Command {
 		Short: "Print a manifest with its probes sent through the relay",
 		Long: `Print a manifest with its probes sent through the relay, which is added as a sidecar.
 
-Comments and order are kept, a changed document is printed as YAML with its aliases
-written out, and a second run changes nothing. An unknown port name is an error. As
+The rest of the text stays as it is, except that an alias is written out if its probe
+changes. A second run changes nothing. An unknown port name is an error. As
 under Istio, an httpGet keeps its host, an entry already in ISTIO_KUBE_APP_PROBERS wins
 over an edited probe, and the annotations status.sidecar.istio.io/port and
 readiness.status.sidecar.istio.io/* apply.
 
 These are left as they are, each with a line on standard error:
 
+  - a pod that Istio will inject, going by its sidecar.istio.io/inject or istio.io/rev,
+    or by the labels of a Namespace in the same input
   - a pod with Istio's sidecar, the host's network, Windows or one of the relay's ports
   - a pod annotated sidecar.istio.io/rewriteAppHTTPProbers: "false"
   - a probe with cleartext HTTP/2 or gRPC over TLS, which the protocol lacks`,

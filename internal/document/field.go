@@ -70,6 +70,23 @@ func (f Field) Word() (string, error) {
 	return strings.TrimSpace(text), err
 }
 
+// Text reads a scalar that is sent to a target. Unlike [Field.Word] it drops only ASCII's spaces from its ends.
+func (f Field) Text() (string, error) {
+	text, err := f.Verbatim()
+	return TrimBlanks(text), err
+}
+
+// TrimBlanks drops the spaces, tabs and line ends around text.
+func TrimBlanks(text string) string { return strings.Trim(text, " \t\r\n\v\f") }
+
+// Pattern reads a scalar whose spaces count if it is quoted. The line end after a block does not.
+func (f Field) Pattern() (string, error) {
+	if f.Value.Quoted {
+		return f.Verbatim()
+	}
+	return f.Text()
+}
+
 // Enum reads one of values in any letter case. An empty scalar gives "".
 func Enum[T ~string](f Field, values ...T) (T, error) {
 	word, err := f.Word()

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"iter"
-	"slices"
 )
 
 // splitJSON cuts apart JSON values that follow each other with no separator, as jq prints them.
@@ -13,13 +12,13 @@ func splitJSON(docs iter.Seq[span]) iter.Seq[span] {
 		for doc := range docs {
 			cut := false
 			for end := nextJSON(doc.text); end > 0; end = nextJSON(doc.text) {
-				if !yield(span{jsonAsYAML(doc.text[:end]), doc.offset}) {
+				if !yield(span{JSONAsYAML(doc.text[:end]), doc.offset}) {
 					return
 				}
 				doc, cut = span{doc.text[end:], doc.offset + bytes.Count(doc.text[:end], newline)}, true
 			}
 			if cut {
-				doc.text = jsonAsYAML(doc.text)
+				doc.text = JSONAsYAML(doc.text)
 			}
 			if !yield(doc) {
 				return
@@ -28,14 +27,17 @@ func splitJSON(docs iter.Seq[span]) iter.Seq[span] {
 	}
 }
 
-// JSONValues cuts apart the JSON values that follow each other in clean text. Any other text is one value.
+// JSONValues cuts apart the JSON values that follow each other in text, and changes no byte. Any other text is one value.
 func JSONValues(text []byte) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		for doc := range splitJSON(slices.Values([]span{{text: text}})) {
-			if !yield(doc.text) {
+		rest := text
+		for end := nextJSON(rest); end > 0; end = nextJSON(rest) {
+			if !yield(rest[:end]) {
 				return
 			}
+			rest = rest[end:]
 		}
+		yield(rest)
 	}
 }
 

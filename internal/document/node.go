@@ -27,6 +27,8 @@ type Node struct {
 	Open bool
 	// Binary is set for a scalar tagged !!binary, whose Text is still base64.
 	Binary bool
+	// Quoted is set for a scalar in quotation marks.
+	Quoted bool
 	Line   int
 	// Text is a scalar as written.
 	Text   string

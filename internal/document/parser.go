@@ -84,6 +84,7 @@ func (p *parser) convert(y *yaml.Node, depth int) (*Node, error) {
 		}
 	case y.Tag != "!!null":
 		n.Kind, n.Text, n.Binary = Scalar, y.Value, y.Tag == "!!binary"
+		n.Quoted = y.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0
 	default:
 		n.Open = y.Value == ""
 	}

@@ -121,7 +121,7 @@ func documents(text []byte) iter.Seq[span] {
 	}
 }
 
-func isSpace(c byte) bool { return c == ' ' || c == '\n' || c == '\t' }
+func isSpace(c byte) bool { return c == ' ' || c == '\n' || c == '\t' || c == '\r' }
 
 func startsWithWord(text []byte, word string) bool {
 	return bytes.HasPrefix(text, []byte(word)) && (len(text) == len(word) || isSpace(text[len(word)]))

@@ -39,7 +39,7 @@ func CleanText(data []byte) ([]byte, error) {
 		}
 		i += size
 	}
-	return jsonAsYAML(plainSpaces(data)), nil
+	return JSONAsYAML(plainSpaces(data)), nil
 }
 
 // withoutMarks drops the byte order marks that joining files, or saving them twice, leaves at the start of lines.
@@ -50,26 +50,6 @@ func withoutMarks(data []byte) []byte {
 	plain := make([]byte, 0, len(data))
 	for line := range bytes.Lines(data) {
 		plain = append(plain, bytes.TrimLeft(line, string(bom))...)
-	}
-	return plain
-}
-
-var layout = regexp.MustCompile(`^[- \x{a0}]*([\w"]+:\x{a0})?`)
-
-// plainSpaces replaces the no-break spaces that text copied from a web page has
-// in its indentation and after its keys. Those within values stay.
-func plainSpaces(data []byte) []byte {
-	noBreak := []byte("\u00a0")
-	if !bytes.Contains(data, noBreak) {
-		return data
-	}
-	plain := make([]byte, 0, len(data))
-	for line := range bytes.Lines(data) {
-		if bytes.Contains(line, noBreak) {
-			head := layout.Find(line)
-			plain, line = append(plain, bytes.ReplaceAll(head, noBreak, []byte(" "))...), line[len(head):]
-		}
-		plain = append(plain, line...)
 	}
 	return plain
 }
@@ -85,9 +65,9 @@ func withUTF16Mark(data []byte) []byte {
 	return append([]byte{0xff, 0xfe}, data...)
 }
 
-// jsonAsYAML respells what the YAML library would refuse or misread in valid
+// JSONAsYAML respells what the YAML library would refuse or misread in valid
 // JSON. It leaves any other text as it is.
-func jsonAsYAML(data []byte) []byte {
+func JSONAsYAML(data []byte) []byte {
 	holds := func(text string) bool { return bytes.Contains(data, []byte(text)) }
 	if !slices.ContainsFunc([]string{`\ud`, `\uD`, "\u0085", "\u2028", "\u2029"}, holds) || !json.Valid(data) {
 		return data

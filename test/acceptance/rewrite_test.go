@@ -62,7 +62,7 @@ func TestRewriteAgreesWithIstiosInjector(t *testing.T) {
 		t.Error("a pod with Istio's own sidecar was changed")
 	}
 	for _, name := range []string{"microservices-demo-release.yaml", "argocd-namespace-install.yaml", "kube-system-podlist.json", "cloud-sql-proxy-native-sidecar.yaml"} {
-		expectText(t, rewriteTwice(t, read(name)), "name: nolinger-relay")
+		expectText(t, rewriteTwice(t, read(name)), `name"?: "?nolinger-relay`)
 	}
 }
 
@@ -102,7 +102,7 @@ func TestRewriteKeepsCommentsAndCoversEachAction(t *testing.T) {
 		"# The shop.\napiVersion: v1\nkind: Service\nmetadata:   {name: untouched}\n---\n", "name: shop # its name",
 		"      # Asks deeply.\n      readinessProbe:\n        timeoutSeconds: 2\n        httpGet:\n          path: /app-health/web/readyz # the real one\n" +
 			"          port: 16000\n          scheme: HTTP\n          httpHeaders:",
-		"livenessProbe: {httpGet: {port: 16000, path: /app-health/ledger/livez}, periodSeconds: 3}", "--listen=:16000", "periodSeconds: 2\n",
+		"livenessProbe: {httpGet: {port: 16000, path: /app-health/ledger/livez}, <<: *shared, periodSeconds: 3}", "--listen=:16000", "periodSeconds: 2\n",
 		`{"/app-health/ledger/livez":{"tcpSocket":{"port":6379}},"/app-health/ledger/startupz":{"grpc":{"port":9000,"service":"ledger"}},` +
 			`"/app-health/web/livez":{"tcpSocket":{"port":6379}},"/app-health/web/readyz":{"httpGet":{"path":"/ok?deep=1","port":8443,"scheme":"HTTPS",` +
 			`"httpHeaders":[{"name":"X-A","value":"1"}]},"timeoutSeconds":2},"/app-lifecycle/web/prestopz":{"httpGet":{"path":"/bye","port":8080}}}`,
@@ -111,7 +111,7 @@ func TestRewriteKeepsCommentsAndCoversEachAction(t *testing.T) {
 			t.Errorf("no %q in:\n%s", want, got)
 		}
 	}
-	if rewriteTwice(t, "\ufeff"+strings.ReplaceAll(commentedPod, "\n", "\r\n")) != got {
+	if rewriteTwice(t, "\ufeff"+strings.ReplaceAll(commentedPod, "\n", "\r\n")) != "\ufeff"+strings.ReplaceAll(got, "\n", "\r\n") {
 		t.Error("a file from Windows is rewritten differently")
 	}
 	listed := expectExit(t, loopback(t), 0, launch{args: []string{"validate", "-f", "-", "--host", "127.0.0.1"}, stdin: got}).Stdout()

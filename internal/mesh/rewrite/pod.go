@@ -26,9 +26,10 @@ var actions = []struct {
 	{[]string{"lifecycle", "postStart"}, "/app-lifecycle/%s/poststartz"},
 }
 
-func (r rewriter) pod(annotations, spec *yaml.Node) (changed bool, err error) {
+func (r rewriter) pod(namespace string, metadata, spec *yaml.Node) (changed bool, err error) {
+	annotations := get(metadata, "annotations")
 	containers := slices.Concat(get(spec, "initContainers").Content, get(spec, "containers").Content)
-	if why := whyNot(annotations, spec, containers); why != "" {
+	if why := cmp.Or(whyNot(annotations, spec, containers), r.namespaces.injection(namespace, metadata)); why != "" {
 		r.Warn(r.linesBefore+spec.Line, "left as it is: "+why)
 		return false, nil
 	}

@@ -4,7 +4,7 @@ package rewrite
 
 import (
 	"bytes"
-	"io"
+	"cmp"
 	"regexp"
 	"slices"
 
@@ -30,37 +30,40 @@ const (
 	maxPods = 10_000
 )
 
-var separator = regexp.MustCompile(`(?m)^---([ \t]*(#.*)?(\n|$)|[ \t]+)`)
+var separator = regexp.MustCompile(`(?m)^\x{feff}*---([ \t]*(#.*)?\r*(\n|$)|[ \t]+)`)
 
-// Manifest returns data with its pods rewritten. A document that needs no change
-// is kept byte for byte. Its errors are of type *document.Error.
+// Manifest returns data with its pods rewritten, and all else as it was. Its errors are of type *document.Error.
 func Manifest(data []byte, o Options) ([]byte, error) {
-	// This holds the input to the limits on size, nesting and aliases.
-	err := document.ReadWhole(data, func(*document.Node) error { return nil })
-	if err == nil {
-		data, err = document.CleanText(data)
-	}
-	if err != nil {
+	r := rewriter{Options: o, pods: new(0), namespaces: namespaces{}}
+	// This also holds the input to the limits on size, nesting and aliases.
+	if err := document.ReadWhole(data, r.namespaces.note); err != nil {
 		return nil, err
 	}
+	text, encode := decode(data)
 	var out []byte
-	pods := 0
-	for line := 0; len(data) > 0; {
-		end, next := len(data), len(data)
-		if found := separator.FindIndex(data); found != nil {
+	for rest := text; len(rest) > 0; {
+		end, next := len(rest), len(rest)
+		if found := separator.FindIndex(rest); found != nil {
 			end, next = found[0], found[1]
 		}
-		rewritten, err := rewriter{Options: o, linesBefore: line, pods: &pods}.values(data[:end], document.MaxFileSize-len(out))
-		if err != nil {
-			return nil, err
+		body := bytes.TrimLeft(rest[:end], byteOrderMark)
+		out = append(out, rest[:end-len(body)]...)
+		for value := range document.JSONValues(body) {
+			r.printed = new(0)
+			rewritten, err := r.document(value, document.MaxFileSize-len(out))
+			if err != nil {
+				return nil, err
+			}
+			out = append(out, rewritten...)
+			r.linesBefore += bytes.Count(value, []byte("\n"))
 		}
-		if len(out) > 0 && out[len(out)-1] != '\n' && !bytes.Equal(rewritten, data[:end]) {
-			out = append(bytes.TrimRight(out, " \t"), '\n') // it began on the line of its separator
-		}
-		out = append(append(out, rewritten...), data[end:next]...)
-		line, data = line+bytes.Count(data[:next], []byte("\n")), data[next:]
+		out = append(out, rest[end:next]...)
+		r.linesBefore, rest = r.linesBefore+bytes.Count(rest[end:next], []byte("\n")), rest[next:]
 	}
-	return out, nil
+	if bytes.Equal(out, text) {
+		return data, nil
+	}
+	return encode(out), nil
 }
 
 // rewriter works on one document, which starts after linesBefore.
@@ -70,35 +73,12 @@ type rewriter struct {
 	// printed counts the document's values against maxValues.
 	printed *int
 	// pods counts those of the whole file.
-	pods *int
+	pods       *int
+	namespaces namespaces
 }
 
 func (r rewriter) errorf(at *yaml.Node, format string, args ...any) error {
 	return document.Errorf(r.linesBefore+at.Line, format, args...)
-}
-
-// values rewrites what stands between two separators, into at most room bytes.
-// That is one document, or JSON values in a row, which need separators once any has become YAML.
-func (r rewriter) values(source []byte, room int) ([]byte, error) {
-	var all [][]byte
-	changed := false
-	for value := range document.JSONValues(source) {
-		r.printed = new(0)
-		rewritten, err := r.document(value, room)
-		if err != nil {
-			return nil, err
-		}
-		changed = changed || !bytes.Equal(rewritten, value)
-		all, room = append(all, rewritten), room-len(rewritten)
-		r.linesBefore += bytes.Count(value, []byte("\n"))
-	}
-	if !changed {
-		return source, nil
-	}
-	for i, value := range all[:len(all)-1] {
-		all[i] = bytes.TrimSuffix(value, []byte("\n"))
-	}
-	return bytes.Join(all, []byte("\n---\n")), nil
 }
 
 // spend counts values against maxValues.
@@ -113,66 +93,50 @@ func (r rewriter) document(source []byte, room int) ([]byte, error) {
 	if !bytes.Contains(source, []byte("ontainers")) {
 		return source, nil
 	}
-	var parsed []yaml.Node
-	if err := yaml.Load(source, &parsed, yaml.WithAllDocuments()); err != nil {
+	text, parsed, err := parseAsMeant(source)
+	if err != nil {
 		return nil, document.At(r.linesBefore+1, err)
-	} else if len(parsed) != 1 {
+	} else if parsed == nil {
 		return source, nil // only comments
 	}
-	if err := r.spend(&parsed[0], expandedSize(&parsed[0])); err != nil {
+	if err := r.spend(parsed, expandedSize(parsed)); err != nil {
 		return nil, err
 	}
-	root := expand(&parsed[0])
-	changed, err := r.walk(root)
+	root := expand(parsed)
+	changed, err := r.walk(root, "")
 	if err != nil || !changed {
 		return source, err
 	}
-	if bytes.HasPrefix(bytes.TrimSpace(source), []byte("{")) {
-		unflow(root)
+	// Nothing is printed that does not read back as what was meant.
+	readsBack := func(out []byte) bool {
+		again, err := parse(document.JSONAsYAML(out))
+		return err == nil && again != nil && same(expand(again), root)
 	}
-	out := boundedBuffer{room: room}
-	dumper, err := yaml.NewDumper(&out, yaml.WithIndent(2), yaml.WithLineWidth(-1), yaml.WithCompactSeqIndent(!indentedList.Match(source)))
-	if err == nil {
-		err = dumper.Dump(root)
+	p := newPatch(text)
+	out := p.apply(parsed.Content[0], root.Content[0])
+	if len(out) <= room && !readsBack(out) {
+		r.Warn(r.linesBefore+root.Line, "this document cannot be edited in place, so it is printed anew, without its comments")
+		if out = []byte(p.flow(root.Content[0]) + p.lineEnd); !readsBack(out) {
+			return nil, r.errorf(root, "this document cannot be rewritten without changing its other values")
+		}
 	}
-	if err == nil {
-		err = dumper.Close()
-	}
-	if out.room < 0 {
+	if len(out) > room {
 		return nil, r.errorf(root, "the result is larger than the limit of %d MiB; split the file up", document.MaxFileSize>>20)
-	} else if err != nil {
-		return nil, document.At(r.linesBefore+1, err)
 	}
-	return out.data, nil
+	return out, nil
 }
-
-// boundedBuffer refuses writes past its room: aliases and indentation can make a short document very long.
-type boundedBuffer struct {
-	data []byte
-	room int
-}
-
-func (b *boundedBuffer) Write(p []byte) (int, error) {
-	if b.room -= len(p); b.room < 0 {
-		return 0, io.ErrShortWrite
-	}
-	b.data = append(b.data, p...)
-	return len(p), nil
-}
-
-// indentedList finds out how the author writes lists.
-var indentedList = regexp.MustCompile(`(?m)^(  containers:\s*\n    - |      containers:\s*\n        - |          containers:\s*\n            - )`)
 
 // walk finds pods by their shape, which covers lists and custom resources too.
-func (r rewriter) walk(n *yaml.Node) (changed bool, err error) {
+func (r rewriter) walk(n *yaml.Node, namespace string) (changed bool, err error) {
+	namespace = cmp.Or(namespace, get(n, "metadata", "namespace").Value)
 	if get(n, "spec", "containers").Kind == yaml.SequenceNode {
 		if *r.pods++; *r.pods > maxPods {
 			return false, r.errorf(n, "more than %d pods, which is the limit; split the file up", maxPods)
 		}
-		return r.pod(get(n, "metadata", "annotations"), get(n, "spec"))
+		return r.pod(namespace, get(n, "metadata"), get(n, "spec"))
 	}
 	for child := range slices.Values(n.Content) {
-		childChanged, err := r.walk(child)
+		childChanged, err := r.walk(child, namespace)
 		if err != nil {
 			return false, err
 		}

@@ -17,8 +17,8 @@ func TestOddDocuments(t *testing.T) {
 	for manifest, want := range map[string]string{
 		"---\nspec:\n  " + probed + "\n": entry,
 		"spec: {containers: [{name: a, livenessProbe: {grpc: {port: 80.0}, timeoutSeconds: 5.0}}]}":                                       `{"port":80,"service":null},"timeoutSeconds":5}`,
-		"a: 1\n--- {spec: {" + probed + "}}\n":                                                                                            "a: 1\n---\nspec:\n",
-		"--- # why\nspec: {volumes: [{emptyDir: }], " + probed + "}\n":                                                                    "{emptyDir: null}",
+		"a: 1\n--- {spec: {" + probed + "}}\n":                                                                                            "a: 1\n--- {spec: {initContainers: [{name: nolinger-relay",
+		"--- # why\nspec: {volumes: [{emptyDir: }], " + probed + "}\n":                                                                    "{emptyDir: }",
 		"spec: {hostNetwork: yes, " + probed + "}":                                                                                        "left as it is: it uses the host's network",
 		"spec: {os: {name: windows}, " + probed + "}":                                                                                     "left as it is: the relay runs on Linux",
 		"spec: {containers: [{ports: [{containerPort: 15021}]}]}":                                                                         "left as it is: the relay needs ports",
@@ -92,7 +92,7 @@ func TestJSONValuesInARow(t *testing.T) {
 		t.Fatal(err)
 	}
 	got, err := Manifest([]byte(pod+`{"a":1}`+"\n"+pod), options)
-	if want := string(one) + "---\n{\"a\":1}\n---\n" + string(one); err != nil || string(got) != want {
+	if want := string(one) + "{\"a\":1}\n" + string(one); err != nil || string(got) != want {
 		t.Errorf("got %v\n%s\nwant\n%s", err, got, want)
 	}
 }
@@ -102,13 +102,16 @@ func TestLimits(t *testing.T) {
 	for want, manifest := range map[string]string{
 		"too many values in one document": "items:\n" + strings.Repeat("- "+pod, 30_000),
 		"aliases written out":             "a: &a [" + strings.Repeat("0,", 1000) + "]\nb: [" + strings.Repeat("*a,", 1000) + "]\n" + pod,
-		"limit of 64 MiB":                 "a: &a\n- 0 #" + strings.Repeat("x", 1<<20) + "\nb:\n" + strings.Repeat("- *a\n", 65) + pod,
 		"more than 10000 pods":            strings.Repeat("- spec: {containers: []}\n", maxPods+1),
 		"limit of 128 KiB":                strings.Replace(pod, "null", strings.Repeat("x", 128<<10), 1),
 	} {
 		if _, err := Manifest([]byte(manifest), Options{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+	r := rewriter{pods: new(0), printed: new(0)}
+	if _, err := r.document([]byte(pod), len(pod)); err == nil || !strings.Contains(err.Error(), "limit of 64 MiB") {
+		t.Errorf("a result with no room gave %v", err)
 	}
 }
 

@@ -46,7 +46,7 @@ func (r rewriter) newRelay(annotations *yaml.Node, port int) (*yaml.Node, error)
 		return nil, err
 	}
 	relay := parsed.Content[0]
-	set(relay, "image", text(r.Image))
+	get(relay, "image").Value = r.Image
 	for _, field := range []string{"initialDelaySeconds", "periodSeconds", "failureThreshold"} {
 		value, err := r.annotatedNumber(annotations, "readiness.status.sidecar.istio.io/"+field, -1, 0, math.MaxInt32)
 		if err != nil {

@@ -127,13 +127,31 @@ func expand(n *yaml.Node) *yaml.Node {
 	return &copied
 }
 
-// unflow turns JSON into block YAML. Strings keep their quotes, so that none changes its type.
-func unflow(n *yaml.Node) {
-	n.Style &^= yaml.FlowStyle
-	for i, child := range n.Content {
-		if n.Kind == yaml.MappingNode && i%2 == 0 && len(child.Value) > len("false") {
-			child.Style = 0
-		}
-		unflow(child)
+// same reports whether two trees without aliases hold the same values, in whatever order of keys.
+func same(a, b *yaml.Node) bool {
+	if a == nil || b == nil || a.Kind != b.Kind || len(a.Content) != len(b.Content) {
+		return false
 	}
+	switch a.Kind {
+	case yaml.ScalarNode:
+		return a.ShortTag() == b.ShortTag() && (a.Value == b.Value || a.ShortTag() == "!!null")
+	case yaml.MappingNode:
+		others := fields(b)
+		for key, value := range fields(a) {
+			if !same(value, others[key]) {
+				return false
+			}
+		}
+		return true
+	default:
+		return slices.EqualFunc(a.Content, b.Content, same)
+	}
+}
+
+func fields(n *yaml.Node) map[string]*yaml.Node {
+	all := make(map[string]*yaml.Node, len(n.Content)/2)
+	for i := 0; i+1 < len(n.Content); i += 2 {
+		all[n.Content[i].Value] = n.Content[i+1]
+	}
+	return all
 }

@@ -54,7 +54,7 @@ func decodeHTTPGet(f document.Field) (*corev1.HTTPGetAction, error) {
 	return &a, f.Fields([]string{"path", "port", "host", "scheme", "httpHeaders", "protocol"}, func(f document.Field) (err error) {
 		switch f.Key {
 		case "path":
-			a.Path, err = f.Word()
+			a.Path, err = f.Text()
 		case "port":
 			a.Port, err = decodePort(f)
 		case "host":
@@ -82,7 +82,7 @@ func decodeHeader(f document.Field) (corev1.HTTPHeader, error) {
 		if f.Key == "name" {
 			h.Name, err = f.Word()
 		} else {
-			h.Value, err = f.Word()
+			h.Value, err = f.Text()
 		}
 		return err
 	})
@@ -109,7 +109,7 @@ func decodeGRPC(f document.Field) (*corev1.GRPCAction, error) {
 			a.Port, err = f.Count()
 		case "service":
 			a.Service = new(string)
-			*a.Service, err = f.Word()
+			*a.Service, err = f.Text()
 		case "mode":
 			a.Mode = new(corev1.GRPCProbeMode)
 			*a.Mode, err = document.Enum(f, corev1.GRPCProbeModePlaintext, corev1.GRPCProbeModeTLS)

@@ -112,7 +112,7 @@ func parseStatuses(word string) (statuses probe.StatusRange, ok bool) {
 
 // decodePattern also estimates the bytes that the pattern takes once compiled.
 func decodePattern(f document.Field) (pattern string, size int, err error) {
-	if pattern, err = f.Word(); err != nil {
+	if pattern, err = f.Pattern(); err != nil {
 		return "", 0, err
 	} else if len(pattern) > maxPattern {
 		return "", 0, f.Errorf("longer than the limit of %d KiB", maxPattern>>10)

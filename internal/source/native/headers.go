@@ -34,7 +34,7 @@ func (l *headerList) addItem(item document.Field) error {
 	if item.Value.Kind == document.Map {
 		return item.Fields(nil, l.addField)
 	}
-	text, err := item.Word()
+	text, err := item.Text()
 	if err != nil {
 		return err
 	}
@@ -42,14 +42,14 @@ func (l *headerList) addItem(item document.Field) error {
 	if !ok {
 		return item.Errorf(`expected "Name: value"`)
 	}
-	return l.add(item.Line, probe.Header{Name: strings.TrimSpace(name), Value: strings.TrimSpace(value)})
+	return l.add(item.Line, probe.Header{Name: strings.TrimSpace(name), Value: document.TrimBlanks(value)})
 }
 
 func (l *headerList) addField(f document.Field) error {
 	if f.Value.Kind == document.Map {
 		return l.addParts(f, probe.Header{Name: f.Key}, "value", "file")
 	}
-	value, err := f.Word()
+	value, err := f.Text()
 	if err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (l *headerList) addParts(f document.Field, h probe.Header, known ...string)
 		case "name":
 			h.Name, err = f.Word()
 		case "value":
-			h.Value, err = f.Word()
+			h.Value, err = f.Text()
 		case "file":
 			h.File, err = l.files.file(f, holdsHeaderValue)
 		}
