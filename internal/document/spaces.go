@@ -10,7 +10,6 @@ var (
 	noBreak = []byte("\u00a0")
 	// layout is a line's indentation and dashes, and then a key that a no-break space follows.
 	layout    = regexp.MustCompile(`^[- \x{a0}]*((\w+|"\w+"):\x{a0})?`)
-	dashes    = regexp.MustCompile(`^ *(- +)*`)
 	blockHead = regexp.MustCompile(`^[|>][-+]?([1-9]?)`)
 	wordsKey  = regexp.MustCompile(`^(command|args|exec):\s*(#|$)`)
 )
@@ -73,14 +72,14 @@ func (s *spacing) repair(line []byte) []byte {
 			return line
 		}
 	}
-	head := layout.Find(line)
-	if item := dashes.Find(line); s.inWords && bytes.Contains(item, []byte("-")) && len(item)-len("- ") >= s.parent {
-		head = item
+	head := dashes(line)
+	if isWord := s.inWords && bytes.LastIndexByte(head, '-') >= s.parent; !isWord && bytes.Contains(line, noBreak) {
+		head = layout.Find(line)
 	}
 	if s.open, s.pasted = 0, bytes.Contains(head, noBreak); s.pasted {
 		line = append(bytes.ReplaceAll(head, noBreak, []byte(" ")), line[len(head):]...)
 	}
-	start := len(dashes.Find(line))
+	start := len(dashes(line))
 	if dash := bytes.LastIndexByte(line[:start], '-'); dash >= 0 {
 		s.parent = dash
 	}
@@ -129,6 +128,15 @@ func (s *spacing) scan(line []byte, start int) {
 	if inPlain && s.brackets == 0 && !startsWithWord(line, "---") && !startsWithWord(line[start:], "-") {
 		s.open = 'a'
 	}
+}
+
+// dashes gives a line's indentation and the dashes of its list items.
+func dashes(line []byte) []byte {
+	rest := bytes.TrimLeft(line, " ")
+	for bytes.HasPrefix(rest, []byte("- ")) {
+		rest = bytes.TrimLeft(rest[1:], " ")
+	}
+	return line[:len(line)-len(rest)]
 }
 
 // closing finds the mark that ends a quotation, or gives len(line) or more.
