@@ -31,6 +31,8 @@ var (
 	schemaText   = regexp.MustCompile(`\bkind["']?\s*:\s*["']?CustomResourceDefinition\b`)
 	// preamble is what may come before the first word that marks one of our formats.
 	preamble = regexp.MustCompile(`^(#.*|[-\[{\s"',]|version["']?\s*:[ "']*\d*)*`)
+	// wrapping is what comes before JSON that was pasted from a page or given a comment.
+	wrapping = regexp.MustCompile(`^(\s|//.*|(?s:/\*.*?\*/)|\x60{3}.*)*`)
 	address  = regexp.MustCompile(`^((tcp|grpcs?)://|[\w.-]*[a-zA-Z.][\w.-]*:\d{2,5}$)`)
 )
 
@@ -84,7 +86,7 @@ func recogniseText(path string, head []byte, in setting) *foreign {
 		return schema
 	case templated && objectText.Match(head) && !probeText.Match(head) && !workloadText.Match(head):
 		return template
-	case opening.Match(head), objectText.Match(head), ownName.MatchString(baseName(path)):
+	case opening.Match(head[len(wrapping.Find(head)):]), objectText.Match(head), ownName.MatchString(baseName(path)):
 		return nil
 	case bytes.HasPrefix(head[len(preamble.Find(head)):], []byte("x-")) && !bytes.Contains(head, []byte("services")):
 		return nil // anchors, which go before the probes

@@ -96,6 +96,7 @@ func TestMistakesAreNotPassedOver(t *testing.T) {
 		"probs:\n- url: http://a/", "Probes:\n- url: http://a/", "porbes:\n- url: http://a/", "checks:\n- url: tcp://a:1",
 		"defaults: {}\n" + one("a"), "probes:\n  url: http://a/", "probes:\n\t- url: http://a/", "probes\n- url: http://a/",
 		"```yaml\n" + one("a"), "// note\n{\"probes\": []}", "- url: http://a/", "- target: [a]", "- tragets: ['a:1']", "targets: ['a:1']", "- a.example:80",
+		"// note\n[{\"targets\": [\"a:1\"]}]", "```json\n[{\"targets\": [\"a:1\"]}]\n```",
 		one("a") + "---\nother: 1", one("caf\xe9"), pod("livenessProbe: {}"), pod("image: {{ .Values.image }}"),
 		strings.Replace(pod(""), "kind", "knid", 1), deployment("image: a, livenessProbe: {httpGet: {port: web}}"),
 	}
