@@ -75,7 +75,7 @@ func (f *Findings) Add(spec probe.Spec, origin Origin) error {
 		return f.pastLimit(origin.Line, fmt.Sprintf("%d runs a second", probe.MaxRate))
 	}
 	f.Probes, f.Origins = append(f.Probes, spec), append(f.Origins, origin)
-	size := len(spec.Name) + len(spec.Group) + len(spec.Host) + len(spec.Path) + len(spec.Service) + len(spec.Application)
+	size := len(spec.Name) + len(spec.Group) + len(spec.Host) + len(spec.Path) + len(spec.Service) + len(spec.Application) + len(spec.Instance)
 	for _, header := range spec.Headers {
 		size += ItemSize + len(header.Name) + len(header.Value) + len(header.File)
 	}

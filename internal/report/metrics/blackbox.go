@@ -84,6 +84,8 @@ func lastVerdict(status *daemon.Status, now time.Time) probe.Outcome {
 		return probe.Failure // to an alert, no series would read as health
 	case last.Outcome == "" || now.Sub(last.Time)-overdue-spec.Timeout > spec.Period:
 		return probe.Unknown
+	case last.Reason == probe.ReasonInternal && spec.Module != "" && status.State == probe.Unknown:
+		return probe.Failure // no passing shortage, but a module that cannot run, as when its files are missing
 	case last.Blame == probe.BlameNode:
 		return status.State
 	case last.Outcome.Passed():

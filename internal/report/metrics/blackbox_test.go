@@ -29,3 +29,12 @@ func TestBlackboxVerdictIsTheLastRunsUnlessTheNodeSpoiledIt(t *testing.T) {
 		}
 	}
 }
+
+func TestAModuleThatLacksItsFilesIsNotHealthy(t *testing.T) {
+	for reason, want := range map[probe.Reason]probe.Outcome{probe.ReasonInternal: probe.Failure, probe.ReasonPortExhaustion: probe.Unknown} {
+		last := probe.Result{Outcome: probe.Unknown, Blame: probe.BlameNode, Reason: reason, Time: time.Now()}
+		if got := lastVerdict(&daemon.Status{Spec: &probe.Spec{Module: "a"}, State: probe.Unknown, Last: last}, last.Time); got != want {
+			t.Errorf("%s: got %s, want %s", reason, got, want)
+		}
+	}
+}
