@@ -111,3 +111,16 @@ func describe(root string, files []*file) string {
 	}
 	return message
 }
+
+// refuseIfAllPassedOver makes errors of the warnings that cover all files, so
+// that a daemon which was given only the wrong files does not turn ready.
+func refuseIfAllPassedOver(files []*file, problems []Problem) {
+	if slices.ContainsFunc(files, func(f *file) bool { return f.passed == nil }) {
+		return
+	}
+	for i, p := range problems {
+		if slices.ContainsFunc(files, func(f *file) bool { return f.root == p.File }) {
+			problems[i].Warning = false
+		}
+	}
+}

@@ -199,3 +199,15 @@ func TestLoopbackHostInAPod(t *testing.T) {
 		}
 	}
 }
+
+func TestWatchOfNothingButForeignFilesIsAnError(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	write(t, dir+"/package.json", "{}")
+	w := startWatch(t, dir)
+	expectRefusal(t, w.await("", 1), "no probes were found")
+	write(t, dir+"/a.yaml", one("a"))
+	if got := w.await("a", 1).Problems; !got[0].Warning {
+		t.Errorf("got %v, want a warning", got)
+	}
+}

@@ -170,6 +170,7 @@ func (w *watcher) scan(always bool) {
 	}
 	if changed || always || warned != len(w.warnings) {
 		set := w.set()
+		refuseIfAllPassedOver(w.files, set.Problems)
 		set.Problems = append(set.Problems, w.warnings...)
 		w.apply(set)
 	}
