@@ -51,7 +51,8 @@ func (l *Loop) launch(x *exchange, next *leg, now time.Time) error {
 		*next = leg{exchange: x}
 		if table != nil {
 			// A check on the packet engine must meet today's rules, which another probe's recent port would not.
-			isCheck, found := x.probe != nil && x.probe.IsCheck(), false
+			isCheck := x.probe != nil && x.probe.IsCheck()
+			var found bool
 			if next.lease, found = table.Take(x.Destination, next == &x.hedge || isCheck, now); !found && isCheck && next != &x.hedge {
 				next.lease, found = table.Take(x.Destination, false, now)
 			}

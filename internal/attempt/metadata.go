@@ -17,9 +17,10 @@ func isUserAgent(header probe.Header) bool { return strings.EqualFold(header.Nam
 func (k *Check) withMetadata(ctx context.Context, trace *trace) (context.Context, error) {
 	headers, _, err := readHeaders(k.spec.Headers)
 	var hidden secrets
+	var pairs []string
 	for _, header := range slices.DeleteFunc(headers, isUserAgent) {
-		ctx, hidden = metadata.AppendToOutgoingContext(ctx, header.Name, header.Value), hidden.with(header.Value)
+		pairs, hidden = append(pairs, header.Name, header.Value), hidden.with(header.Value)
 	}
 	trace.hide(hidden)
-	return ctx, err
+	return metadata.AppendToOutgoingContext(ctx, pairs...), err
 }

@@ -130,7 +130,8 @@ func TestWhatIsDeliveredIsAPrefixOfTheStream(t *testing.T) {
 	const rounds = 5000
 	for range rounds {
 		var pieces []byte
-		for start, size := 0, 0; start < 200; start += size {
+		var size int
+		for start := 0; start < 200; start += size {
 			size = 1 + random.IntN(50)
 			switch piece := []byte{byte(start), byte(size)}; random.IntN(12) {
 			case 0: // lost
