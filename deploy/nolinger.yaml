@@ -13,8 +13,8 @@ kind: ServiceAccount
 metadata:
   name: "nolinger"
   labels:
+    app.kubernetes.io/instance: nolinger
     app.kubernetes.io/name: nolinger
-    app.kubernetes.io/instance: "nolinger"
   namespace: "nolinger"
 ---
 # Source: nolinger/templates/rbac.yaml
@@ -23,8 +23,8 @@ kind: ClusterRole
 metadata:
   name: "nolinger"
   labels:
+    app.kubernetes.io/instance: nolinger
     app.kubernetes.io/name: nolinger
-    app.kubernetes.io/instance: "nolinger"
 rules:
   - apiGroups: [""]
     resources: [pods]
@@ -48,8 +48,8 @@ kind: ClusterRoleBinding
 metadata:
   name: "nolinger"
   labels:
+    app.kubernetes.io/instance: nolinger
     app.kubernetes.io/name: nolinger
-    app.kubernetes.io/instance: "nolinger"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -65,8 +65,8 @@ kind: DaemonSet
 metadata:
   name: "nolinger"
   labels:
+    app.kubernetes.io/instance: nolinger
     app.kubernetes.io/name: nolinger
-    app.kubernetes.io/instance: "nolinger"
   namespace: "nolinger"
 spec:
   selector:
@@ -82,8 +82,8 @@ spec:
   template:
     metadata:
       labels:
+        app.kubernetes.io/instance: nolinger
         app.kubernetes.io/name: nolinger
-        app.kubernetes.io/instance: "nolinger"
     spec:
       serviceAccountName: "nolinger"
       hostNetwork: true
@@ -129,15 +129,18 @@ spec:
               memory: 64Mi
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
-            # Kubernetes gives added capabilities to no other user.
-            runAsUser: 0
             allowPrivilegeEscalation: false
+            capabilities:
+              add:
+              - BPF
+              - PERFMON
+              - NET_ADMIN
+              drop:
+              - ALL
             readOnlyRootFilesystem: true
+            runAsUser: 0
             seccompProfile:
               type: RuntimeDefault
-            capabilities:
-              drop: [ALL]
-              add: [BPF, PERFMON, NET_ADMIN]
           volumeMounts:
             - name: cgroup
               mountPath: /host/cgroup
@@ -156,8 +159,8 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: "nolinger"
   labels:
+    app.kubernetes.io/instance: nolinger
     app.kubernetes.io/name: nolinger
-    app.kubernetes.io/instance: "nolinger"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -222,8 +225,8 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: "nolinger"
   labels:
+    app.kubernetes.io/instance: nolinger
     app.kubernetes.io/name: nolinger
-    app.kubernetes.io/instance: "nolinger"
 spec:
   policyName: "nolinger"
   validationActions: [Deny]

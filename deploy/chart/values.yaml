@@ -1,10 +1,32 @@
+# false installs nothing. A parent chart can use it as the dependency's condition.
+enabled: true
+
+# Objects are named RELEASE, or in a subchart RELEASE-nolinger or RELEASE-ALIAS. These make it RELEASE-NAME, or NAME.
+# Labels stay as they are. A rename replaces the daemons of all nodes at once.
+nameOverride: ""
+fullnameOverride: ""
+
+global:
+  # Wins over image.registry.
+  imageRegistry: ""
+  # Added to imagePullSecrets.
+  imagePullSecrets: []
+
 # No image is published. This is the name that `make image` gives.
 image:
+  # Replaces the host that repository begins with, or goes before one that has none.
+  registry: ""
   repository: localhost/nolinger
   # It may end in @sha256:... Give one that is all digits with --set-string.
   tag: dev
+  # sha256:..., which wins over one in tag.
+  digest: ""
+  # By default Kubernetes chooses by the tag.
+  pullPolicy: ""
   # Names of Secrets in the release's namespace.
   pullSecrets: []
+# More of them, each as NAME or {name: NAME}.
+imagePullSecrets: []
 
 # Keeps the kubelet's own probes going when a node has no port or conntrack entry left.
 shield:
@@ -66,7 +88,9 @@ metrics:
 podMonitor:
   enabled: false
   labels: {}
-  # Further fields of the endpoint, such as interval, scheme, tlsConfig and basicAuth.
+  # Further fields of the endpoint, such as interval, scheme, tlsConfig and basicAuth. The scheme is https if
+  # api.webConfigSecret turns on TLS, or cannot be read. Prometheus dials each node's address, so it then needs:
+  #   tlsConfig: {serverName: NAME-IN-THE-CERTIFICATE, ca: {secret: {name: SECRET, key: ca.crt}}}
   endpoint: {}
 
 # The alerts and recording rules, for the Prometheus Operator.
@@ -75,6 +99,18 @@ prometheusRule:
   labels: {}
   # Where your copy of docs/runbooks.md is served. Each alert adds its anchor.
   runbookURL: ""
+  # Labels for every alert.
+  additionalRuleLabels: {}
+  # By an alert's name: enabled, for, severity, labels and thresholds. A probe's own severity still wins.
+  # NolingerProbesVanished sees a single failing probe go only while NolingerProbeFailing is on.
+  # These are all the thresholds, with their defaults:
+  #   NolingerPortsRunningOut: {thresholds: {seconds: 600, ratio: 0.7}}      # time left, share taken
+  #   NolingerConntrackRunningOut: {thresholds: {seconds: 600, ratio: 0.7}}
+  #   NolingerConntrackDropping: {thresholds: {drops: 50, ratio: 0.9}}       # in 5 minutes, or any in a table so full
+  #   NolingerProbeFailsOften: {thresholds: {ratio: 0.25}}
+  #   NolingerCertificateEndsSoon: {thresholds: {days: 14}}
+  #   NolingerLagging: {thresholds: {seconds: 0.25}}
+  alerts: {}
 
 # The three dashboards, as ConfigMaps for Grafana's sidecar.
 dashboards:
@@ -87,6 +123,40 @@ dashboards:
 
 # Further flags of `nolinger run`.
 extraArgs: []
+# As in a pod's env, envFrom, volumes and volumeMounts. With these a probe file can name a key from a Secret.
+extraEnv: []
+extraEnvFrom: []
+extraVolumes: []
+extraVolumeMounts: []
+
+serviceAccount:
+  create: true
+  # Give it to no other workload: the chart's admission policy narrows what this account may write.
+  name: ""
+  annotations: {}
+
+# The labels of the DaemonSet's selector are refused in these two.
+commonLabels: {}
+podLabels: {}
+podAnnotations: {}
+daemonsetAnnotations: {}
+
+# Either may set seccompProfile, appArmorProfile and seLinuxOptions.
+podSecurityContext: {}
+# The container's. Each field replaces the chart's: user 0, RuntimeDefault seccomp, a read-only root, no escalation.
+# capabilities.add and drop change the chart's list. Any other user gets no capabilities, and so no eBPF.
+securityContext: {}
+
+# maxSurge is refused, as two daemons cannot share a node.
+updateStrategy:
+  type: RollingUpdate
+  rollingUpdate:
+    maxUnavailable: 10%
+minReadySeconds: 0
+
+# The node's resolver. Probes of Service names need ClusterFirstWithHostNet.
+dnsPolicy: Default
+dnsConfig: {}
 
 # The eBPF maps are charged to the container too. There is no CPU limit, since
 # throttling would make probes late. Raise the requests for many or fast probes.
@@ -105,3 +175,4 @@ nodeSelector:
   kubernetes.io/os: linux
 tolerations:
   - operator: Exists
+affinity: {}

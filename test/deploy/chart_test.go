@@ -100,7 +100,7 @@ func (c cluster) testEveryOption(t *testing.T) {
 func (c cluster) testEngine(t *testing.T) {
 	for value, want := range map[string]bool{"packet": true, "socket": false, "null": false} {
 		text := c.mustHelm(t, "template", chart, "--show-only=templates/daemonset.yaml", "--set=engine="+value)
-		if strings.Contains(text, "- --engine=packet\n") != want || strings.Contains(text, "add: [BPF, PERFMON, NET_ADMIN, NET_RAW]") != want {
+		if strings.Contains(text, "- --engine=packet\n") != want || strings.Contains(text, "- NET_RAW\n") != want {
 			t.Errorf("engine=%s gives:\n%s", value, text)
 		}
 	}

@@ -1,26 +1,63 @@
+{{- if include "nolinger.enabled" . -}}
+{{- /* Under a new name, only the node's port keeps the new daemon waiting until the old one has gone. */ -}}
+{{- if .Release.IsUpgrade }}
+{{- range (lookup "apps/v1" "DaemonSet" .Release.Namespace "").items }}
+{{- $labels := .spec.selector.matchLabels | default dict }}
+{{- $ours := and (eq (get $labels "app.kubernetes.io/name") "nolinger") (eq (get $labels "app.kubernetes.io/instance") $.Release.Name) }}
+{{- if and $ours (eq (dig "annotations" "nolinger.io/subchart" $.Chart.Name .metadata) $.Chart.Name) (ne .metadata.name (include "nolinger.fullname" $)) }}
+{{- if ne (index .spec.template.spec.containers 0 "ports" 0 "containerPort" | int) (int $.Values.api.port) }}
+{{- fail (printf "renaming the DaemonSet %s and changing api.port at once would run two daemons on a node: do it in two upgrades" .metadata.name) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   {{- include "nolinger.metadata" . | nindent 2 }}
   namespace: {{ .Release.Namespace | quote }}
+  {{- $annotations := deepCopy (.Values.daemonsetAnnotations | default dict) }}
+  {{- if include "nolinger.isSubchart" . }}{{ $_ := set $annotations "nolinger.io/subchart" .Chart.Name }}{{ end }}
+  {{- with $annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 spec:
   selector:
     matchLabels:
-      {{- include "nolinger.labels" . | nindent 6 }}
+      {{- include "nolinger.selectorLabels" . | nindent 6 }}
+  {{- with .Values.minReadySeconds }}
+  minReadySeconds: {{ int . }}
+  {{- end }}
+  {{- $strategy := .Values.updateStrategy | default dict }}
   updateStrategy:
-    type: RollingUpdate
+    type: {{ $strategy.type | default "RollingUpdate" }}
+    {{- if ne (toString $strategy.type) "OnDelete" }}
     # Two daemons cannot share a node's ports, so the old one goes first.
     rollingUpdate:
       maxSurge: 0
-      maxUnavailable: 10%
+      maxUnavailable: {{ ($strategy.rollingUpdate | default dict).maxUnavailable | default "10%" }}
+    {{- end }}
   template:
     metadata:
       labels:
-        {{- include "nolinger.labels" . | nindent 8 }}
+        {{- include "nolinger.labelsWith" (list . .Values.podLabels) | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
     spec:
-      serviceAccountName: {{ .Release.Name | quote }}
+      serviceAccountName: {{ include "nolinger.serviceAccountName" . | quote }}
+      {{- if eq (toString (.Values.serviceAccount | default dict).create) "false" }}
+      # The account may say otherwise, and the daemon needs its token.
+      automountServiceAccountToken: true
+      {{- end }}
       hostNetwork: true
-      dnsPolicy: Default
+      dnsPolicy: {{ .Values.dnsPolicy | default "Default" }}
+      {{- with .Values.dnsConfig }}
+      dnsConfig:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
       enableServiceLinks: false
       priorityClassName: {{ .Values.priorityClassName | quote }}
       {{- with .Values.nodeSelector }}
@@ -31,15 +68,23 @@ spec:
       tolerations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
-      {{- with .Values.image.pullSecrets }}
-      imagePullSecrets:
-        {{- range . }}
-        - name: {{ quote . }}
-        {{- end }}
+      {{- with .Values.affinity }}
+      affinity:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with .Values.podSecurityContext }}
+      securityContext:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with include "nolinger.imagePullSecrets" . }}
+      {{- . | nindent 6 }}
       {{- end }}
       containers:
         - name: nolinger
-          image: {{ printf "%s:%s" .Values.image.repository .Values.image.tag | quote }}
+          image: {{ include "nolinger.image" . | quote }}
+          {{- with .Values.image.pullPolicy }}
+          imagePullPolicy: {{ . }}
+          {{- end }}
           args:
             - run
             - --kubernetes
@@ -57,8 +102,7 @@ spec:
             - --shield-ports={{ . }}
             {{- end }}
             {{- end }}
-            {{- $packets := eq (.Values.engine | default "socket") "packet" }}
-            {{- if $packets }}
+            {{- if eq (toString .Values.engine) "packet" }}
             - --engine=packet
             {{- end }}
             {{- range .Values.probe.namespaces }}
@@ -94,6 +138,13 @@ spec:
             - name: NOLINGER_DAEMON
               value: 127.0.0.1:{{ .Values.api.port }}
             {{- end }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          {{- with .Values.extraEnvFrom }}
+          envFrom:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           ports:
             - name: api
               containerPort: {{ .Values.api.port }}
@@ -115,15 +166,7 @@ spec:
           {{- end }}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
-            # Kubernetes gives added capabilities to no other user.
-            runAsUser: 0
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            seccompProfile:
-              type: RuntimeDefault
-            capabilities:
-              drop: [ALL]
-              add: [BPF, PERFMON, NET_ADMIN{{ if $packets }}, NET_RAW{{ end }}{{ if .Values.enterPodNamespaces }}, SYS_ADMIN{{ end }}]
+            {{- include "nolinger.securityContext" . | nindent 12 }}
           volumeMounts:
             - name: cgroup
               mountPath: /host/cgroup
@@ -144,6 +187,9 @@ spec:
             - name: web
               mountPath: /etc/nolinger/web
               readOnly: true
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
             {{- end }}
       volumes:
         - name: cgroup
@@ -166,3 +212,7 @@ spec:
           secret:
             secretName: {{ quote . }}
         {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+{{- end }}

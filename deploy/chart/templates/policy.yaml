@@ -1,3 +1,4 @@
+{{- if include "nolinger.enabled" . -}}
 # RBAC can name neither a node nor a field, so this narrows what it grants.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -13,7 +14,7 @@ spec:
         resources: [pods/status, nodes/status, events]
   matchConditions:
     - name: from-the-daemon
-      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ .Release.Name }}'
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "nolinger.serviceAccountName" . }}'
   variables:
     - name: node
       expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
@@ -66,5 +67,6 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   {{- include "nolinger.metadata" . | nindent 2 }}
 spec:
-  policyName: {{ .Release.Name | quote }}
+  policyName: {{ include "nolinger.fullname" . | quote }}
   validationActions: [Deny]
+{{- end }}

@@ -1,16 +1,13 @@
-{{- if .Values.prometheusRule.enabled }}
-{{- $rules := .Files.Get "rules/nolinger.yaml" }}
-{{- with .Values.prometheusRule.runbookURL }}
-{{- $rules = replace "https://github.com/nolinger/nolinger/blob/main/docs/runbooks.md" . $rules }}
-{{- end }}
+{{- /* Outside the condition, so that a wrong alert name is refused either way. */}}
+{{- $rules := include "nolinger.rules" . }}
+{{- if and (include "nolinger.enabled" .) .Values.prometheusRule.enabled }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  {{- include "nolinger.metadata" . | nindent 2 }}
-    {{- with .Values.prometheusRule.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+  name: {{ include "nolinger.fullname" . | quote }}
   namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "nolinger.labelsWith" (list . .Values.prometheusRule.labels) | nindent 4 }}
 spec:
-  {{- $rules | trim | nindent 2 }}
+  {{- $rules | nindent 2 }}
 {{- end }}

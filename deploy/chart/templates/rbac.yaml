@@ -1,9 +1,19 @@
+{{- if include "nolinger.enabled" . -}}
+{{- $account := .Values.serviceAccount | default dict }}
+{{- if ne (toString $account.create) "false" -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "nolinger.metadata" . | nindent 2 }}
+  name: {{ include "nolinger.serviceAccountName" . | quote }}
+  labels:
+    {{- include "nolinger.labels" . | nindent 4 }}
   namespace: {{ .Release.Namespace | quote }}
+  {{- with $account.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 ---
+{{ end -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -36,8 +46,9 @@ metadata:
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: {{ .Release.Name | quote }}
+  name: {{ include "nolinger.fullname" . | quote }}
 subjects:
   - kind: ServiceAccount
-    name: {{ .Release.Name | quote }}
+    name: {{ include "nolinger.serviceAccountName" . | quote }}
     namespace: {{ .Release.Namespace | quote }}
+{{- end }}
