@@ -46,7 +46,8 @@ type Step struct {
 
 // Family says which of a name's addresses is dialled. The zero value tries them all, as the kubelet does.
 type Family struct {
-	// Version is 4 or 6. Only the first address of that version is dialled.
+	// Version is 4 or 6. Only the first address of that version is dialled,
+	// but a gRPC probe with a [Spec.Module] tries every address once it has found one.
 	Version int
 	// Fallback allows the other version where there is no such address.
 	Fallback bool

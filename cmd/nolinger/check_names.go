@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -27,7 +26,7 @@ func isPath(word string) bool {
 
 // namesFile tells a word that is meant as a probe file, though there may be none.
 func namesFile(word string) bool {
-	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(word))) && !strings.Contains(word, "://")
+	return files.HasSuffix(word) && !strings.Contains(word, "://")
 }
 
 // choose loads the files, and returns the probes that are named, or all if none is.

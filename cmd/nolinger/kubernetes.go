@@ -111,7 +111,7 @@ func (f *kubernetesFlags) start(ctx context.Context, parts *errgroup.Group, d *d
 	probes := &feed.Feed{Apply: f.health.NoteRefusals(d.Apply), Record: recorder.Pod, Logger: logger, Choice: f.choice, AllAddresses: allAddresses}
 	if f.gates {
 		gates := gate.New(gate.Options{Client: f.client, Daemon: d, Logger: logger, Feed: probes})
-		probes.Gates, f.health.Failing = gates, gates.Failing
+		probes.Gates, probes.Declared, f.health.Failing = gates, f.health.NoteDeclared, gates.Failing
 		parts.Go(func() error { gates.Run(ctx); return nil })
 	}
 	counts := series.Kubernetes(f.health.Connected, func() int { count, _ := f.health.Unwritten(); return count })

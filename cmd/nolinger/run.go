@@ -200,7 +200,7 @@ func refusals(err error) (problems []summary.Problem) {
 func (l *fileLoader) apply(set files.Set) {
 	var problems []summary.Problem
 	for _, problem := range set.Problems {
-		problems = append(problems, summary.Problem{File: problem.File, Line: problem.Line, Message: problem.Message, Warning: problem.Warning})
+		problems = append(problems, summary.Problem{File: problem.File, Line: problem.Line, Message: problem.Message, Warning: problem.Warning, Harmless: problem.Harmless})
 		level := slog.LevelError
 		if problem.Warning {
 			level = slog.LevelWarn

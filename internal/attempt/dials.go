@@ -23,6 +23,8 @@ type dials struct {
 	dialer *socket.Dialer
 	mode   socket.CloseMode
 	family probe.Family
+	// byName has the family only demand an address, and all be tried, as in blackbox_exporter's gRPC prober.
+	byName bool
 	wire   wire
 
 	// mu is held during a dial, so that end waits for its report.

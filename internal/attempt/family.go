@@ -35,11 +35,13 @@ func (d *dials) connect(address string) socket.Report {
 	}
 	addrs, took, err := d.dialer.Lookup(d.ctx, host)
 	report := socket.Report{Err: err}
-	if addr, ok := pick(d.family, addrs...); ok {
+	if addr, ok := pick(d.family, addrs...); ok && d.byName {
+		report = d.dialer.Connect(d.ctx, address, d.mode)
+	} else if ok {
 		report = d.dialer.Connect(d.ctx, net.JoinHostPort(addr.String(), port), d.mode)
 	} else if err == nil {
 		report.Err = &net.DNSError{Name: host, Err: fmt.Sprintf("no IPv%d address, and the probe may use no other", d.family.Version)}
 	}
-	report.Lookup = took
+	report.Lookup += took
 	return report
 }

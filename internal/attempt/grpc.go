@@ -27,6 +27,7 @@ var errNoHTTP2 = errors.New("the target did not begin HTTP/2, which gRPC needs")
 
 // runGRPC makes one health call, on a connection of its own.
 func (k *Check) runGRPC(ctx context.Context, dials *dials) Attempt {
+	dials.byName = k.spec.Module != ""
 	ctx, err := k.withMetadata(ctx, dials.wire.trace)
 	if err != nil {
 		return judgeUnready(err)

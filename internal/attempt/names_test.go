@@ -13,9 +13,9 @@ import (
 	"github.com/nolinger/nolinger/probe"
 )
 
-const unicodeName = "bäckerei.test."
+const unicodeName, dualName = "bäckerei.test.", "dual.test."
 
-// resolveAfter makes this process find unicodeName at 127.0.0.1, and no other name.
+// resolveAfter makes this process find unicodeName at 127.0.0.1, dualName also at ::1, and no other name.
 func resolveAfter(t *testing.T, delay time.Duration) {
 	server, err := net.ListenPacket("udp", "127.0.0.1:0")
 	must(t, err)
@@ -31,8 +31,10 @@ func resolveAfter(t *testing.T, delay time.Duration) {
 				return
 			}
 			m.Response, m.RecursionAvailable = true, true
-			if q := m.Questions[0]; q.Type == dnsmessage.TypeA && q.Name.String() == "xn--bckerei-5wa.test." {
+			if q := m.Questions[0]; q.Type == dnsmessage.TypeA && (q.Name.String() == "xn--bckerei-5wa.test." || q.Name.String() == dualName) {
 				m.Answers = []dnsmessage.Resource{{Header: dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class}, Body: &dnsmessage.AResource{A: [4]byte{127, 0, 0, 1}}}}
+			} else if q.Name.String() == dualName {
+				m.Answers = []dnsmessage.Resource{{Header: dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class}, Body: &dnsmessage.AAAAResource{AAAA: [16]byte{15: 1}}}}
 			}
 			answer, _ := m.Pack()
 			time.AfterFunc(delay, func() { _, _ = server.WriteTo(answer, peer) })
@@ -57,6 +59,20 @@ func TestANameMeansTheSameUnderEveryScheme(t *testing.T) {
 		}
 		if got := attempt(); !got.Outcome.Passed() {
 			t.Errorf("%s again: got %+v", spec.Target(), got.Result)
+		}
+	}
+}
+
+func TestOnlyAGRPCModuleTriesTheOtherFamily(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	resolveAfter(t, 0)
+	onIPv4 := serveGRPC(t, listen(t), nil)
+	for spec, passes := range map[*probe.Spec]bool{specOf("grpc", onIPv4, ""): true, specFor(probe.TCP, onIPv4, ""): false} {
+		spec.Host, spec.Module, spec.Family = dualName, "m", probe.Family{Version: 6, Fallback: true}
+		if got := newChecker(t).Run(t.Context(), spec); got.Outcome.Passed() != passes {
+			t.Errorf("%s: got %+v", spec.Target(), got.Result)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/internal/kube/gate"
 	"github.com/nolinger/nolinger/internal/report/summary"
 	"github.com/nolinger/nolinger/internal/source/pods"
@@ -24,13 +25,14 @@ type Monitor struct {
 	Failing func() []gate.FailedWrite
 	Logger  *slog.Logger
 
-	refusals refusals
+	refusals, invalid refusals
 }
 
 // Troubles returns what has been wrong for longer than a retry takes.
 func (m *Monitor) Troubles() (troubles []summary.Trouble) {
 	_, unwritten := m.Unwritten()
-	for _, fault := range []*summary.Trouble{m.lost(), unwritten, m.refusals.trouble()} {
+	for _, fault := range []*summary.Trouble{m.lost(), unwritten, m.refusals.trouble("The probes of %s are left out", conntrack.Critical),
+		m.invalid.trouble("The declared probes of %s are invalid", conntrack.Warning)} {
 		if fault != nil {
 			troubles = append(troubles, *fault)
 		}

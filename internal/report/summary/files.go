@@ -2,6 +2,7 @@ package summary
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/nolinger/nolinger/conntrack"
 	"github.com/nolinger/nolinger/internal/report/format"
@@ -17,6 +18,8 @@ type Problem struct {
 	Line    int    `json:"line"`
 	Message string `json:"message"`
 	Warning bool   `json:"warning,omitempty"`
+	// Harmless marks a warning that is listed, but changes no verdict.
+	Harmless bool `json:"-"`
 	// Text is "file:line: message". [Make] sets it.
 	Text string `json:"text"`
 }
@@ -39,6 +42,9 @@ func filesOf(problems []Problem) Files {
 		files.Answer = Answer{conntrack.Critical, counted(files.Errors, "error") + " in the probe files", "A file with an error keeps the probes that it last gave, if any."}
 	case files.Warnings > 0:
 		files.Answer = Answer{conntrack.Warning, counted(files.Warnings, "warning") + " in the probe files", ""}
+		if !slices.ContainsFunc(problems, func(p Problem) bool { return !p.Harmless }) {
+			files.Answer = Answer{conntrack.Info, "Other files are passed over", ""}
+		}
 	default:
 		files.Answer = Answer{conntrack.OK, "No problems", ""}
 	}

@@ -92,3 +92,13 @@ func TestFilters(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestPassedOverFilesChangeNoVerdict(t *testing.T) {
+	passed := Problem{Warning: true, Harmless: true}
+	if got := filesOf([]Problem{passed}); gravity(got.Verdict) >= 0 || len(got.Problems) != 1 {
+		t.Errorf("alone: got %+v", got)
+	}
+	if got := filesOf([]Problem{passed, {Warning: true}}); gravity(got.Verdict) < 0 {
+		t.Errorf("beside another warning: got %+v", got)
+	}
+}

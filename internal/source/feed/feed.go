@@ -45,6 +45,8 @@ type Feed struct {
 	AllAddresses bool
 	// Gates is nil if declared probes are off.
 	Gates Gates
+	// Declared, if not nil, hears what is wrong with a pod's declared probes: nil if nothing is, or the pod is gone.
+	Declared func(pod *corev1.Pod, err error)
 
 	// The lock is held across each Apply, so that whoever holds it finds the daemon's states to be about the latest containers.
 	sync.Mutex
@@ -68,6 +70,7 @@ func (f *Feed) PodChanged(old, current *corev1.Pod) {
 		f.withdraw(old)
 		if f.Gates != nil {
 			f.Gates.Forget(old)
+			f.declared(old, nil)
 		}
 		return
 	}
@@ -93,9 +96,16 @@ func (f *Feed) follow(p *followed) {
 		declared, noBackstop, err := f.Gates.Declare(p.pod)
 		specs, faults = slices.Concat(specs, declared), slices.Insert(faults, 0, err)
 		f.warn(p, reasonNoBackstop, noBackstop)
+		f.declared(p.pod, err)
 	}
 	f.warn(p, reasonInvalid, summarize(slices.DeleteFunc(faults, func(err error) bool { return err == nil })))
 	f.apply(p, specs)
+}
+
+func (f *Feed) declared(pod *corev1.Pod, err error) {
+	if f.Declared != nil {
+		f.Declared(pod, err)
+	}
 }
 
 // apply runs all of a pod's probes or none. What a refusal leaves running would no

@@ -19,6 +19,8 @@ type Problem struct {
 	Line    int    `json:"line"`
 	Message string `json:"message"`
 	Warning bool   `json:"warning,omitempty"`
+	// Harmless marks a warning that leaves nothing to mend.
+	Harmless bool `json:"-"`
 }
 
 // String gives "file:line: message" on one line that is safe for a terminal.

@@ -144,8 +144,12 @@ var leftover = regexp.MustCompile(`(?i)^[.#]|~$|^lost\+found$|` +
 
 // ignored recognises hidden files, and the leftovers of editors and package managers.
 func ignored(name string) bool {
-	ours := slices.Contains(suffixes, strings.ToLower(filepath.Ext(name)))
-	return strings.HasPrefix(name, ".") || !ours && leftover.MatchString(name)
+	return strings.HasPrefix(name, ".") || !HasSuffix(name) && leftover.MatchString(name)
+}
+
+// HasSuffix reports whether a name ends as that of a probe file does.
+func HasSuffix(name string) bool {
+	return slices.Contains(suffixes, strings.ToLower(filepath.Ext(name)))
 }
 
 var (

@@ -19,11 +19,23 @@ func TestListsMeantForTheExporter(t *testing.T) {
 		o                Options
 		name, off, warns string
 	}{
-		{group: `targets: ["http://shop.test/;shop;inside"]`, name: "http://shop.test/;shop;inside", off: "';'-packed", warns: "';'-packed"},
+		{group: `targets: ["http://shop.test/;shop;inside"]`, name: "http://shop.test:80/;shop;inside", warns: "only http://shop.test:80/ is probed: the target holds ';'-packed"},
+		{group: `targets: ["http://shop.test/;icmp"]`, name: "http://shop.test/;icmp", off: "';'-packed", warns: "';'-packed"},
+		{group: `targets: ["http://exporter/;h:80"]`, name: "http://exporter/;h:80", off: "';'-packed", warns: "';'-packed"},
 		{group: `targets: ["db.test:5432;db"]`, name: "db.test:5432;db", off: "';'-packed", warns: "';'-packed"},
 		{group: `targets: ["http://shop.test/a;jsessionid=1"]`, name: "http://shop.test:80/a;jsessionid=1"},
 		{group: `targets: [192.0.2.1], labels: {module: icmp}`, name: "icmp:192.0.2.1", off: "--blackbox-modules", warns: "192.0.2.1 is not probed"},
-		{group: `targets: ["h:80"], labels: {__param_module: mine}`, name: "mine:h:80", off: "--blackbox-modules", warns: `module "mine"`},
+		{group: `targets: ["h:80"], labels: {__param_module: mine}`, name: "tcp://h:80", warns: `module "mine" is not applied`},
+		{group: `targets: ["https://h/"], labels: {module: http_2xx}`, name: "https://h:443/", warns: "not applied"},
+		{group: `targets: ["https://h/"], labels: {module: ssl_expiry}`, name: "https://h:443/", warns: "not applied"},
+		{group: `targets: ["h:80"], labels: {module: http_2xx, __scheme__: http}`, name: "http://h:80/", warns: "not applied"},
+		{group: `targets: ["h:22"], labels: {__param_module: ssh_banner}`, name: "tcp://h:22", warns: "not applied"},
+		{group: `targets: ["h:80"], labels: {__param_module: http_2xx}`, name: "http_2xx:h:80", off: "--blackbox-modules", warns: "not probed"},
+		{group: `targets: ["h:53"], labels: {module: dns_tcp}`, name: "dns_tcp:h:53", off: "--blackbox-modules", warns: "not probed"},
+		{group: `targets: ["http://h"], labels: {module: grpc_plain}`, name: "grpc_plain:http://h", off: "--blackbox-modules", warns: "not probed"},
+		{group: `targets: [h], labels: {module: tcp_connect}`, name: "tcp_connect:h", off: "--blackbox-modules", warns: "not probed"},
+		{group: `targets: ["::1"], labels: {module: icmp6}`, name: "icmp6:::1", off: "--blackbox-modules", warns: "not probed"},
+		{group: `targets: ["h:9115"], labels: {module: tcp_connect, __param_target: "o:1"}`, name: "tcp_connect:h:9115", off: "__param_target", warns: "__param_target"},
 		{group: `targets: ["h:80"], labels: {module: shipping}`, name: "tcp://h:80", warns: "--blackbox-modules"},
 
 		{group: `targets: ["h:80"]`, o: Options{Modules: modules}, name: "http_2xx:h:80"},
@@ -48,6 +60,20 @@ func TestListsMeantForTheExporter(t *testing.T) {
 			t.Errorf("%s: got %v, want a warning with %q", c.group, set.Problems, c.warns)
 		}
 	}
+}
+
+func TestListWithoutModulesRunsWithOneWarning(t *testing.T) {
+	t.Parallel()
+	const list = "- {targets: ['http://a/up;shop'], labels: {team: a}}\n- {targets: ['b:1', 'c:1'], labels: {module: tcp}}\n- {targets: ['d:1'], labels: {module: tcp}}\n"
+	set := Load([]string{"-"}, Options{Stdin: strings.NewReader(list)})
+	if len(set.Probes) != 4 || set.Probes[0].Path != "/up" || len(set.Problems) != 2 {
+		t.Errorf("got %+v", set)
+	}
+}
+
+func TestBadTargetIsAnErrorWhateverItsModule(t *testing.T) {
+	t.Parallel()
+	expectRefusal(t, loadText("- {targets: [\"http://h:99999/\"], labels: {module: http_2xx}}", ""), "65535")
 }
 
 func TestWatchModules(t *testing.T) {

@@ -73,7 +73,7 @@ func passedOver(files []*file) (warnings []Problem, covered map[*file]bool) {
 		if !hasProbes[root] {
 			message = "no probes were found here; " + message
 		}
-		warnings = append(warnings, Problem{File: root, Message: message, Warning: true})
+		warnings = append(warnings, Problem{File: root, Message: message, Warning: true, Harmless: true})
 	}
 	return warnings, covered
 }
@@ -120,7 +120,7 @@ func refuseIfAllPassedOver(files []*file, problems []Problem) {
 	}
 	for i, p := range problems {
 		if slices.ContainsFunc(files, func(f *file) bool { return f.root == p.File }) {
-			problems[i].Warning = false
+			problems[i].Warning, problems[i].Harmless = false, false
 		}
 	}
 }

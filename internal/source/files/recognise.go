@@ -173,7 +173,8 @@ func meansProbes(doc *document.Node, values, known bool) bool {
 		return anyItem(value, isProbe) || !strays && (anyItem(value, hasTarget) || strings.HasPrefix(strings.ToLower(list.Key), "prob")) ||
 			strings.HasPrefix(strings.ToLower(list.Key), "prob") && anyItem(value, hasTarget)
 	case value.Kind == document.Map || value.Kind == document.Scalar:
-		return !strays || value.Has("url") || anyValueHas(value, "url")
+		return !strays || value.Has("url") || anyValueHas(value, "url") ||
+			anyField(value, func(f document.Field) bool { return strings.Contains(f.Value.Word(), "://") })
 	}
 	return true
 }

@@ -68,7 +68,7 @@ func TestRepositoryGivenWhole(t *testing.T) {
 	must(t, os.Truncate(dir+"/huge.json", document.MaxFileSize+1))
 	set := Load([]string{dir}, Options{})
 	want := fmt.Sprintf("passed over %d files", len(repository)+3)
-	if got := set.Problems; names(set) != "default/shop/app/readiness ours" || len(got) != 1 || !got[0].Warning || !strings.HasPrefix(got[0].Message, want) {
+	if got := set.Problems; names(set) != "default/shop/app/readiness ours" || len(got) != 1 || !got[0].Warning || !got[0].Harmless || !strings.HasPrefix(got[0].Message, want) {
 		t.Errorf("got %s, %v", names(set), got)
 	}
 	if got := Load([]string{dir + "/chart"}, Options{}).Problems; len(got) != 1 || !strings.HasPrefix(got[0].Message, "no probes were found") {
@@ -94,7 +94,7 @@ func TestMistakesAreNotPassedOver(t *testing.T) {
 	t.Parallel()
 	mistakes := []string{
 		"probs:\n- url: http://a/", "Probes:\n- url: http://a/", "porbes:\n- url: http://a/", "checks:\n- url: tcp://a:1",
-		"defaults: {}\n" + one("a"), "probes:\n  url: http://a/", "probes:\n\t- url: http://a/", "probes\n- url: http://a/",
+		"defaults: {}\n" + one("a"), "defaults: {}\nprobes:\n  web: http://a/", "probes:\n  url: http://a/", "probes:\n\t- url: http://a/", "probes\n- url: http://a/",
 		"```yaml\n" + one("a"), "// note\n{\"probes\": []}", "- url: http://a/", "- target: [a]", "- tragets: ['a:1']", "targets: ['a:1']", "- a.example:80",
 		"// note\n[{\"targets\": [\"a:1\"]}]", "```json\n[{\"targets\": [\"a:1\"]}]\n```",
 		one("a") + "---\nother: 1", one("caf\xe9"), pod("livenessProbe: {}"), pod("image: {{ .Values.image }}"),

@@ -24,18 +24,19 @@ type group struct {
 	scheme          string
 	period, timeout time.Duration
 	parameters
-	warned bool
+	// unapplied holds the modules that the list has been warned of.
+	unapplied map[string]bool
 }
 
 // Read adds a probe for each target in a list of groups. The exporter may be nil. An error means that reading must stop.
 func Read(doc *document.Node, exporter *Exporter, found *source.Findings) error {
-	left := doc.Len()
+	left, unapplied := doc.Len(), map[string]bool{}
 	return doc.Each(func(n *document.Node) error {
 		left--
 		if n.Has("url") || n.Kind == document.Scalar {
 			return document.Errorf(n.Line, `a list at the top level holds file_sd groups, each with "targets"; a list of probes goes under "probes:"`)
 		}
-		var g group
+		g := group{unapplied: unapplied}
 		fields := withLowerCaseKeys(n)
 		item := document.Field{Key: "a file_sd group", Line: n.Line, Value: fields}
 		if err := item.Fields([]string{"targets", "labels"}, g.decode); err != nil {

@@ -2,7 +2,6 @@ package filesd
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 
 	"github.com/nolinger/nolinger/internal/document"
@@ -26,11 +25,12 @@ type parameters struct {
 	plainModule string
 }
 
-var (
-	// packed finds a field after a semicolon, unless it is a URL's own, as in ;jsessionid=1 or a query.
-	packed = regexp.MustCompile(`^[^?]*;[^=;?@]*(;|$)`)
-	// moduleLike tells http_2xx and icmp from a label that names a part of an application.
-	moduleLike = regexp.MustCompile(`(?i)(^|[^a-z])(https?|tcp|udp|grpc|icmp|ping|dns|tls|ssl|starttls|ssh|smtps?|pop3s?|imaps?|irc|banner|unix|websocket)(v?[46])?($|[^a-z])|\dxx`)
+// packed finds a field after a semicolon, unless it is a URL's own, as in ;jsessionid=1 or a query.
+var packed = regexp.MustCompile(`^[^?]*;[^=;?@]*(;|$)`)
+
+const (
+	holdsFields = "the target holds ';'-packed fields for relabelling; move them to labels, or write the ; as %3B"
+	hasTarget   = "its group has __param_target; list that address as the target"
 )
 
 // spec makes the probe for one target, by a module if there are any.
@@ -44,22 +44,18 @@ func (g *group) spec(target document.Field, exporter *Exporter, found *source.Fi
 		t.Module = cmp.Or(t.Module, exporter.Default, blackbox.DefaultModule)
 	}
 	switch {
+	case exporter == nil:
+		if spec, err = g.withoutModules(t, target, found); err != nil {
+			return spec, err
+		}
 	case packed.MatchString(address):
-		spec = t.Inactive("the target holds ';'-packed fields for relabelling; move them to labels, or write the ; as %3B")
-	case exporter != nil && g.target != "":
-		spec = t.Inactive("its group has __param_target; list that address as the target")
-	case exporter != nil:
+		spec = t.Inactive(holdsFields)
+	case g.target != "":
+		spec = t.Inactive(hasTarget)
+	default:
 		if spec, err = exporter.Modules.Spec(t); err != nil {
 			return spec, target.Errorf("%v", err)
 		}
-	case g.module != "" || moduleLike.MatchString(g.plainModule):
-		spec = t.Inactive(fmt.Sprintf("module %q is blackbox_exporter's; name its file with --blackbox-modules", t.Module))
-	default:
-		if spec, err = g.plainSpec(address, target, found); err == nil && t.Module != "" && !g.warned {
-			g.warned = true
-			found.Warn(target.Errorf("the label module does not change how %s is probed; if it is blackbox_exporter's, give --blackbox-modules", spec.Name))
-		}
-		return spec, err
 	}
 	// A modules file that cannot be read has an error of its own.
 	if spec.Inactive != "" && (exporter == nil || exporter.Modules != nil) {
