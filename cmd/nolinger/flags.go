@@ -149,11 +149,7 @@ func (f *fileFlags) options(command *cobra.Command) files.Options {
 	}
 }
 
-// loadWhole prints the files' problems, and gives no probe if any is an error.
-func (f *fileFlags) loadWhole(command *cobra.Command) ([]probe.Spec, error) {
-	return whole(command, files.Load(f.paths, f.options(command)))
-}
-
+// whole prints the files' problems, and gives no probe if any is an error.
 func whole(command *cobra.Command, set files.Set) ([]probe.Spec, error) {
 	for _, problem := range set.Problems {
 		fmt.Fprintln(command.ErrOrStderr(), problem)

@@ -13,8 +13,8 @@ import (
 // the probes of a pod that has no IP yet active, so that they are counted.
 const NoAddress = "no-address.invalid"
 
-// entryLife is the default of nf_conntrack_tcp_timeout_time_wait, in seconds.
-const entryLife = 120
+// DefaultEntryLife is the default of nf_conntrack_tcp_timeout_time_wait, in seconds.
+const DefaultEntryLife = 120
 
 // Estimate is what some probes would hold once their footprint has levelled off.
 type Estimate struct {
@@ -60,43 +60,77 @@ type NolingerCost struct {
 type demandRates struct {
 	proberCloses, eitherCloses float64 // runs a second
 	portLife                   float64
+	alike                      float64 // how many destinations get the same
 }
 
-// NewEstimate costs specs, which have their defaults.
+// A Target stands for a destination, or for several that get the same probes.
+type Target struct {
+	Address string
+	// Owner tells apart the pods that have no address of their own to show.
+	Owner int
+}
+
+// A Load is a probe as the replicas of a pod repeat it.
+type Load struct {
+	Spec   *probe.Spec
+	Target Target
+	// Each of Alike destinations gets the probe Times over. Alike is the same for all loads of a target.
+	Alike, Times int
+}
+
+// LoadOf is a probe that runs once.
+func LoadOf(spec *probe.Spec) Load {
+	return Load{Spec: spec, Target: Target{Address: destinationOf(spec)}, Alike: 1, Times: 1}
+}
+
+// Lasts reports whether a probe makes a lasting load on the network.
+func Lasts(spec *probe.Spec) bool {
+	return spec.Inactive == "" && spec.Protocol != probe.Exec && spec.Kind != probe.Startup
+}
+
+// NewEstimate costs specs, which have their defaults, at the default conntrack timeout.
 func NewEstimate(specs []probe.Spec, rules PortRules) *Estimate {
-	e, loads := new(Estimate), map[string]demandRates{}
+	loads := make([]Load, len(specs))
 	for i := range specs {
-		spec := &specs[i]
-		if spec.Inactive != "" || spec.Protocol == probe.Exec || spec.Kind == probe.Startup {
-			e.NotCounted++
+		loads[i] = LoadOf(&specs[i])
+	}
+	return EstimateLoads(loads, rules, DefaultEntryLife)
+}
+
+// EstimateLoads costs the loads of one node, where a closed connection's entry stays for entryLife seconds.
+func EstimateLoads(loads []Load, rules PortRules, entryLife uint64) *Estimate {
+	e, rates := new(Estimate), map[Target]demandRates{}
+	for _, load := range loads {
+		spec, copies := load.Spec, load.Alike*load.Times
+		if !Lasts(spec) {
+			e.NotCounted += copies
 			continue
 		}
-		address, rate := destinationOf(spec), spec.Rate()
-		l := loads[address]
-		l.portLife = rules.portLife(spec.Host)
+		l, rate := rates[load.Target], spec.Rate()*float64(load.Times)
+		l.portLife, l.alike = rules.portLife(spec.Host), float64(load.Alike)
 		if spec.Protocol == probe.HTTP {
 			l.eitherCloses += rate
 		} else {
 			l.proberCloses += rate
 		}
-		loads[address] = l
-		e.Probes++
-		e.Rate += rate
+		rates[load.Target] = l
+		e.Probes += copies
+		e.Rate += rate * l.alike
 		if spec.Host == NoAddress {
-			e.WithoutAddress++
+			e.WithoutAddress += copies
 		}
-		e.Nolinger.add(spec)
+		e.Nolinger.add(spec, uint64(copies))
 	}
 	e.Rate = math.Round(e.Rate*1e6) / 1e6
-	e.Kubelet = kubeletCost(loads, rules)
+	e.Kubelet = kubeletCost(rates, rules, float64(entryLife))
 	return e
 }
 
-func (c *NolingerCost) add(spec *probe.Spec) {
-	c.ConntrackEntries++
+func (c *NolingerCost) add(spec *probe.Spec, copies uint64) {
+	c.ConntrackEntries += copies
 	// An aborted TCP probe sends FIN first, and the target's FIN can overtake the RST.
 	if spec.Close == probe.Graceful || (spec.Close == probe.Abort && spec.Protocol == probe.TCP) {
-		c.TimeWaitAtMost++
+		c.TimeWaitAtMost += copies
 	}
 }
 
@@ -115,20 +149,20 @@ func destinationOf(spec *probe.Spec) string {
 	return strings.ToLower(spec.Address())
 }
 
-func kubeletCost(loads map[string]demandRates, rules PortRules) (cost KubeletCost) {
+func kubeletCost(loads map[Target]demandRates, rules PortRules, entryLife float64) (cost KubeletCost) {
 	// A destination has one tuple a port, so it can hold no more of anything than that.
 	tuples := math.Inf(1)
 	if rules.Capacity != nil {
 		tuples = float64(*rules.Capacity)
 	}
 	var node, either, entries float64
-	for address, l := range loads {
+	for target, l := range loads {
 		rate := l.proberCloses + l.eitherCloses
 		here := min(l.proberCloses*timeWaitSeconds, tuples)
-		node += here
-		either += min(l.eitherCloses*timeWaitSeconds, tuples-here)
-		entries += min(rate*entryLife, tuples)
-		demand := Demand{address, round(rules.kept(l.proberCloses * l.portLife)), round(rules.kept(rate * l.portLife)), rules.Capacity}
+		node += here * l.alike
+		either += min(l.eitherCloses*timeWaitSeconds, tuples-here) * l.alike
+		entries += min(rate*entryLife, tuples) * l.alike
+		demand := Demand{target.Address, round(rules.kept(l.proberCloses * l.portLife)), round(rules.kept(rate * l.portLife)), rules.Capacity}
 		if cost.Worst == nil || demand.exceeds(cost.Worst) {
 			cost.Worst = &demand
 		}

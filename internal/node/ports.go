@@ -86,6 +86,14 @@ func (r *PortRules) parseRange(portRange, reserved string) (err error) {
 	return nil
 }
 
+// Settings gives the first and last ephemeral port, tcp_tw_reuse as it takes effect, and tcp_max_tw_buckets or nil.
+func (r PortRules) Settings() (bounds [2]uint16, reuse uint64, timeWaitCap *uint64) {
+	if r.reuse.timestamps {
+		reuse = r.reuse.mode
+	}
+	return r.bounds, reuse, r.timeWaitCap
+}
+
 // portLife is the seconds for which a closed connection to host keeps its port from the next.
 func (r PortRules) portLife(host string) float64 {
 	peer, _ := netip.ParseAddr(host) // any other name is taken to be remote

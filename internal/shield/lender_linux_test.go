@@ -106,7 +106,7 @@ func TestDestinationsAreBoundedAndPodsComeFirst(t *testing.T) {
 	s.Apply("files", files)
 	s.Apply("pods", podsAt(standInTarget))
 	status := s.Status()
-	if len(status.Destinations) != 4096 || status.LeftOut != 5002-4096 || rowOf(s, standInTarget).Pod == "" {
+	if len(status.Destinations) != MaxDestinations || status.LeftOut != 5002-4096 || rowOf(s, standInTarget).Pod == "" {
 		t.Errorf("%d listed, %d left out, the pod's is %+v", len(status.Destinations), status.LeftOut, rowOf(s, standInTarget))
 	}
 }

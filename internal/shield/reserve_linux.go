@@ -33,11 +33,7 @@ func wasReserved(entry ctnetlink.Entry) bool {
 	return entry.TCPState == ctnetlink.TCPEstablished && entry.Assured && float64(entry.SecondsLeft) <= entryLife.Seconds()
 }
 
-// wantedEntries lets all of a destination's probes overlap, and one follow a redirect.
-func (d *destination) wantedEntries() int {
-	const most = 6
-	return min(max(d.Probes, 1)+1, most)
-}
+func (d *destination) wantedEntries() int { return EntriesFor(d.Probes) }
 
 // reserve keeps a free port's entry if its destination has a use for it, and reports whether it did.
 func (l *lender) reserve(d *destination, w *wait, now time.Time) bool {

@@ -14,7 +14,6 @@ const (
 	entryLife = 90 * time.Second
 	// keepEvery is how often an idle entry gets a new life.
 	keepEvery = 30 * time.Second
-	maxSpares = 256
 )
 
 // dummyAddress is set aside by RFC 7600, and no packet is sent to it.
@@ -37,13 +36,7 @@ func (t *table) spare(number int) ctnetlink.Tuple {
 	}
 }
 
-// wantedSpares is enough for about a dozen pods, and more on a node that has many.
-func (t *table) wantedSpares(destinations int) int {
-	if destinations == 0 {
-		return 0
-	}
-	return min(32+destinations/2, maxSpares, int(t.limit/16))
-}
+func (t *table) wantedSpares(destinations int) int { return SparesFor(destinations, t.limit) }
 
 // keepSpares renews the spares, and counts them: some may be an earlier daemon's, or have been flushed.
 func (t *table) keepSpares(now time.Time) {

@@ -37,6 +37,8 @@ type Origin struct {
 	Line int
 	// Named is set if the author chose the name, which may then not be changed to make it unique.
 	Named bool
+	// Pod is set for a manifest's probe, if the reader was asked for it.
+	Pod *Pod
 }
 
 // Findings collects what one file holds.

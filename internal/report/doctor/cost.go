@@ -1,40 +1,86 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
 
 	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/capacity"
 	"github.com/nolinger/nolinger/internal/node"
 	"github.com/nolinger/nolinger/internal/report/format"
 )
 
-func (p *page) estimate(e *node.Estimate, table conntrack.Table) {
+const noNode = "(pods with no node)"
+
+func (p *page) estimate(e *capacity.Estimate) {
+	p.paragraph(fitLabel(e.Verdict), "Estimate for the kubelet alone: "+e.Why+".")
+	p.paragraph(fitLabel(e.Shield.Verdict), "Estimate with the shield: "+e.Shield.Why+".")
+	p.gap()
+	p.paragraph("Estimate   ", subject(e)+". Nothing was sent.")
+	if e.Probes == 0 {
+		return
+	}
+	p.footprints(e)
+	if len(e.Nodes) > 1 {
+		rows := [][]string{{"FULLEST NODES", "PODS", "PROBES/S", "ENTRIES", "KUBELET"}}
+		for _, n := range e.Nodes[:min(listed, len(e.Nodes))] {
+			rows = append(rows, []string{
+				cmp.Or(clip(n.Node, 26), noNode), format.Count(uint64(n.Pods)), rate(n.Rate), ofTable(n.ConntrackEntries, e.Assumed.ConntrackMax), fitLabel(n.Verdict),
+			})
+		}
+		p.table(rows)
+		p.more(len(e.Nodes)-listed, "in --json")
+	}
+	p.assumptions(e)
+}
+
+// fitLabel shares no word with the machine's own verdict.
+func fitLabel(verdict conntrack.Verdict) string {
+	switch verdict {
+	case conntrack.OK:
+		return "FITS       "
+	case conntrack.Warning:
+		return "TIGHT      "
+	case conntrack.Critical:
+		return "TOO MUCH   "
+	default:
+		return "UNDECIDED  "
+	}
+}
+
+func subject(e *capacity.Estimate) string {
 	text := fmt.Sprintf("%s, %s a second", format.Counted(uint64(e.Probes), "probe"), rate(e.Rate))
-	if e.WithoutAddress > 0 {
-		text += fmt.Sprintf(", %d with no address yet", e.WithoutAddress)
+	if e.Pods > 0 {
+		text = format.Counted(uint64(e.Pods), "pod") + ", " + text
+	}
+	switch name := cmp.Or(clip(e.Node, 63), noNode); {
+	case len(e.Nodes) > 1:
+		text = fmt.Sprintf("%s, the fullest of %s: %s", name, format.Counted(uint64(len(e.Nodes)), "node"), text)
+	case e.Node != "":
+		text = name + ": " + text
+	default:
+		text = "one node: " + text
 	}
 	if e.NotCounted > 0 {
 		text += fmt.Sprintf("; left out: %d exec, startup or inactive", e.NotCounted)
 	}
-	p.paragraph("Estimate   ", text+". Nothing was sent.")
-	kubelet, worst := e.Kubelet, e.Kubelet.Worst
-	if worst == nil {
-		return
-	}
+	return text
+}
+
+func (p *page) footprints(e *capacity.Estimate) {
+	kubelet, shielded, size := e.Kubelet, e.Shield, e.Assumed.ConntrackMax
 	rows := [][]string{
-		{"WOULD HOLD", "KUBELET", "NOLINGER"},
-		{"TIME_WAIT on this node", format.Count(kubelet.TimeWaitNode), atMost(e.Nolinger.TimeWaitAtMost)},
+		{"WOULD HOLD", "KUBELET", "WITH THE SHIELD", "NOLINGER"},
+		{"conntrack entries", ofTable(kubelet.ConntrackEntries, size), ofTable(shielded.ConntrackEntries, size), "about " + format.Count(e.Nolinger.ConntrackEntries)},
+		{"TIME_WAIT on the node", format.Count(kubelet.TimeWaitNode), atMost(shielded.TimeWaitAtMost), atMost(e.Nolinger.TimeWaitAtMost)},
 	}
 	if kubelet.TimeWaitEither > 0 {
-		rows = append(rows, []string{"... on target or node (HTTP)", format.Count(kubelet.TimeWaitEither), "0"})
+		rows = append(rows, []string{"... or target (HTTP)", format.Count(kubelet.TimeWaitEither), "in the above", "0"})
 	}
-	p.table(append(rows,
-		[]string{"conntrack entries", ofTable(kubelet.ConntrackEntries, table), "about " + format.Count(e.Nolinger.ConntrackEntries)},
-		[]string{"ports to " + clip(worst.Address, 22), demand(worst), "0 ephemeral"},
-	))
-	p.paragraph("  ", outlook(kubelet, table))
+	p.table(append(rows, []string{"ephemeral ports", demand(kubelet.Worst), demand(shielded.Worst), "0"}))
+	p.paragraph("  ", "Ports are those towards the busiest destination, "+clip(kubelet.Worst.Address, 47)+".")
 }
 
 func rate(perSecond float64) string {
@@ -51,41 +97,20 @@ func atMost(n uint64) string {
 	return "up to " + format.Count(n)
 }
 
-func ofTable(entries uint64, table conntrack.Table) string {
-	if table.Max == nil || *table.Max == 0 {
+func ofTable(entries uint64, size *uint64) string {
+	if size == nil {
 		return format.Count(entries)
 	}
-	return share(entries, *table.Max)
+	return format.Count(entries) + " (" + percent(entries, *size) + ")"
 }
 
 func demand(d *node.Demand) string {
-	text := format.Count(d.PortsAtMost)
-	if d.Capacity != nil {
-		text = share(d.PortsAtMost, *d.Capacity)
+	if d == nil {
+		return "0"
 	}
+	text := ofTable(d.PortsAtMost, d.Capacity)
 	if d.Ports < d.PortsAtMost {
 		return "up to " + text
 	}
 	return text
-}
-
-// outlook says whether the kubelet's way fits on this node.
-func outlook(cost node.KubeletCost, table conntrack.Table) string {
-	worst, tableKnown := cost.Worst, table.Entries != nil && table.Max != nil
-	tableFills := tableKnown && *table.Max > 0 && *table.Entries+cost.ConntrackEntries > *table.Max
-	switch {
-	case worst.RunsOut() && tableFills:
-		return "The kubelet's way would run out of ports and fill the conntrack table."
-	case worst.RunsOut():
-		return "The kubelet's way would run out of ports."
-	case tableFills:
-		return "The kubelet's way would fill the conntrack table, with what it holds now."
-	case worst.Capacity == nil:
-		return "The port range cannot be read, so whether this fits is unknown."
-	case worst.PortsAtMost > *worst.Capacity:
-		return "The kubelet's way may run out of ports, if it closes before the target does."
-	case !tableKnown:
-		return "The kubelet's way has enough ports; the conntrack limit is unknown."
-	}
-	return "The kubelet's way would fit on this node."
 }

@@ -11,6 +11,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/nolinger/nolinger/conntrack"
+	"github.com/nolinger/nolinger/internal/capacity"
+	"github.com/nolinger/nolinger/internal/kernel/sysctl"
 	"github.com/nolinger/nolinger/internal/node"
 	"github.com/nolinger/nolinger/probe"
 )
@@ -80,31 +82,6 @@ func TestEstimateFollowsTheTimeWaitSysctls(t *testing.T) {
 	}
 }
 
-func TestOutlook(t *testing.T) {
-	roomy := conntrack.Table{Entries: new(uint64(0)), Max: new(uint64(30000))}
-	busy := conntrack.Table{Entries: new(uint64(29950)), Max: roomy.Max}
-	flood := every(time.Millisecond, probe.TCP, "192.0.2.1")
-	for name, c := range map[string]struct {
-		spec  probe.Spec
-		rules node.PortRules
-		table conntrack.Table
-		want  string
-	}{
-		"flood":         {flood, linuxDefaults, roomy, "would run out of ports."},
-		"reuse":         {flood, rulesOf("32768 60999", "", "1", "1"), roomy, "would fit"},
-		"no timestamps": {flood, rulesOf("32768 60999", "", "1", "0"), roomy, "would run out of ports."},
-		"loopback":      {every(time.Millisecond, probe.TCP, "127.0.0.1"), linuxDefaults, roomy, "would fit"},
-		"HTTP":          {every(time.Millisecond, probe.HTTP, "192.0.2.1"), linuxDefaults, roomy, "may run out"},
-		"busy table":    {every(time.Second, probe.TCP, "192.0.2.1"), linuxDefaults, busy, "would fill"},
-		"no table":      {every(time.Second, probe.TCP, "192.0.2.1"), linuxDefaults, conntrack.Table{}, "unknown"},
-		"no range":      {every(time.Second, probe.TCP, "192.0.2.1"), node.PortRules{}, roomy, "unknown"},
-	} {
-		if got := outlook(node.NewEstimate([]probe.Spec{c.spec}, c.rules).Kubelet, c.table); !strings.Contains(got, c.want) {
-			t.Errorf("%s: %q, want %q", name, got, c.want)
-		}
-	}
-}
-
 func TestUnavailableIsNeverZero(t *testing.T) {
 	report := Report{Snapshot: conntrack.Snapshot{Verdict: conntrack.Unknown}}
 	if screen := report.Screen(time.Second); regexp.MustCompile(`\d|room|nobody`).MatchString(screen) {
@@ -141,8 +118,8 @@ func TestWorstCaseFitsTheScreen(t *testing.T) {
 		}
 	}
 	check(30)
-	report.Estimate = node.NewEstimate([]probe.Spec{every(time.Millisecond, probe.HTTP, hostile)}, linuxDefaults)
-	check(39)
+	report.Estimate = capacity.New([]probe.Spec{every(time.Millisecond, probe.HTTP, hostile)}, nil, capacity.Assume(sysctl.Text, 0, *big))
+	check(60)
 	user := conntrack.PortUser{Name: hostile, Pod: hostile, Count: 28000}
 	pool := &conntrack.PortPool{Used: 28000, Capacity: 28232, Holder: &user}
 	report.Ports.Bound, report.Ports.UDP, report.Conntrack.InsertFailed, report.Conntrack.EarlyDrops = pool, pool, big, big
@@ -151,7 +128,7 @@ func TestWorstCaseFitsTheScreen(t *testing.T) {
 		report.Conntrack.Holders = append(report.Conntrack.Holders,
 			conntrack.Holder{Source: address.Addr(), Pod: hostile, Protocol: "udp", Destination: address.String(), Entries: *big})
 	}
-	check(54)
+	check(75)
 }
 
 func TestTheDaemonGivesNamesAndItsVerdict(t *testing.T) {

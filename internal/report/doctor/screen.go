@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/nolinger/nolinger/conntrack"
-	"github.com/nolinger/nolinger/internal/node"
+	"github.com/nolinger/nolinger/internal/capacity"
 	"github.com/nolinger/nolinger/internal/report/format"
 	"github.com/nolinger/nolinger/internal/report/printable"
 	"github.com/nolinger/nolinger/internal/shield"
@@ -29,14 +29,19 @@ const (
 type Report struct {
 	conntrack.Snapshot
 	// Shield is nil if no daemon gave it, and ShieldUnknown then says why.
-	Shield        *shield.Status `json:"shield"`
-	ShieldUnknown string         `json:"shield_unknown,omitempty"`
-	Estimate      *node.Estimate `json:"estimate,omitempty"`
+	Shield        *shield.Status     `json:"shield"`
+	ShieldUnknown string             `json:"shield_unknown,omitempty"`
+	Estimate      *capacity.Estimate `json:"estimate,omitempty"`
 }
 
 // Screen lays the report out in 80 columns. watched is the time that its counters cover.
 func (r *Report) Screen(watched time.Duration) string {
 	var p page
+	if r.Estimate != nil {
+		p.estimate(r.Estimate)
+		p.gap()
+		p.paragraph("", "This machine as it is now, which is no verdict on the estimate:")
+	}
 	// The gravest finding says best why the verdict is what it is.
 	if len(r.Findings) == 0 || r.Findings[0].Severity != r.Verdict {
 		p.paragraph(severityLabel(r.Verdict), r.headline())
@@ -63,10 +68,6 @@ func (r *Report) Screen(watched time.Duration) string {
 	if len(notes) > 0 {
 		p.gap()
 		p.findings(notes)
-	}
-	if r.Estimate != nil {
-		p.gap()
-		p.estimate(r.Estimate, r.Conntrack)
 	}
 	return p.String()
 }

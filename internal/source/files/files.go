@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/nolinger/nolinger/internal/gc"
+	"github.com/nolinger/nolinger/internal/source"
 	"github.com/nolinger/nolinger/internal/source/filesd"
 	"github.com/nolinger/nolinger/probe"
 )
@@ -46,6 +47,8 @@ type Options struct {
 	Host string
 	// AllAddresses repeats a pod's probes for each of its addresses, where the kubelet tries only the first.
 	AllAddresses bool
+	// Placement asks for [Set.Pods].
+	Placement bool
 	// Stdin is read, once, for the path "-".
 	Stdin io.Reader
 	// Stop ends the wait for a pipe that is named by its path.
@@ -63,6 +66,8 @@ type Set struct {
 	// [Watch] may be shared with later sets, and must not be changed.
 	Probes   []probe.Spec
 	Problems []Problem
+	// Pods has the pod of each probe's container, if [Options.Placement] is set.
+	Pods map[*probe.Container]*source.Pod
 }
 
 // Load reads files, and directories with all below them. It changes nothing on disk.

@@ -28,6 +28,7 @@ type merger struct {
 	repeats map[string]int
 	// containers maps each container as read to the one that its probes get.
 	containers map[*probe.Container]renumbered
+	pods       map[*probe.Container]*source.Pod
 	problems   []Problem
 	clashes    int
 }
@@ -59,7 +60,7 @@ func merge(files []*file) Set {
 			probes = append(slices.Grow(probes, total-len(probes)), unique...)
 		}
 	}
-	return Set{Probes: probes, Problems: append(m.problems, summaries...)}
+	return Set{Probes: probes, Problems: append(m.problems, summaries...), Pods: m.pods}
 }
 
 // claimChosenNames lets older files go first, so that a mistake in a new one displaces no running probe.
@@ -107,6 +108,7 @@ func (m *merger) name(spec *probe.Spec, at place) (keep bool) {
 		// The probes of a container are numbered together, so that a startup probe gates only its own.
 		c := m.container(spec)
 		spec.Container, spec.Name, spec.Group = c.container, name+c.suffix, spec.Group+c.suffix
+		m.notePod(spec.Container, at.file.origins[at.index].Pod)
 	}
 	for m.owners[spec.Name].file != nil {
 		m.repeats[name]++
@@ -119,6 +121,16 @@ func (m *merger) name(spec *probe.Spec, at place) (keep bool) {
 		m.clash(at, true, "its container is defined more than once, so this probe is %q", spec.Name)
 	}
 	return true
+}
+
+func (m *merger) notePod(c *probe.Container, pod *source.Pod) {
+	if pod == nil {
+		return
+	}
+	if m.pods == nil {
+		m.pods = map[*probe.Container]*source.Pod{}
+	}
+	m.pods[c] = pod
 }
 
 func (m *merger) container(spec *probe.Spec) renumbered {

@@ -50,7 +50,7 @@ func readDocument(doc *document.Node, own *native.Reader, o Options, found *sour
 	case doc.Has("probes"):
 		return own.Read(doc)
 	case manifest.Is(doc):
-		return manifest.Read(doc, manifest.Options{Host: o.Host, AllAddresses: o.AllAddresses, CheckDeclared: checkDeclared}, found)
+		return manifest.Read(doc, manifest.Options{Host: o.Host, AllAddresses: o.AllAddresses, Placement: o.Placement, CheckDeclared: checkDeclared}, found)
 	case doc.Kind == document.List:
 		return filesd.Read(doc, o.exporter, found)
 	}

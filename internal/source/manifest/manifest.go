@@ -60,6 +60,9 @@ func readObject(n *document.Node, options Options, found *source.Findings) error
 	if len(pod.Name) > maxName || len(pod.Namespace) > maxName {
 		return found.Fail(n.Line, document.Errorf(n.Line, "the object's name or namespace is longer than %d characters", maxName))
 	}
+	if options.Placement {
+		o.placed = o.placementOf(n)
+	}
 	if err := o.walk(n); err != nil {
 		return err
 	}
@@ -91,12 +94,18 @@ type object struct {
 	custom, templated bool
 	// hostNetwork is that of the pod spec that is being read.
 	hostNetwork bool
+	// placed is what is known of the pods at this depth of the object, or nil if nobody asked.
+	placed *source.Pod
 
 	checkDeclared func(*corev1.Pod, string) error
 }
 
 // walk finds pod specs by their shape, which covers custom resources too.
 func (o *object) walk(n *document.Node) error {
+	if outer := o.placed; outer != nil {
+		o.placed = o.placementWithin(n)
+		defer func() { o.placed = outer }()
+	}
 	if n.Has("containers") {
 		spec := decodePodSpec(n)
 		o.hostNetwork = spec.HostNetwork
@@ -188,7 +197,7 @@ func (o *object) record(f document.Field, specs []probe.Spec, fault error) error
 		o.found.Warn(f.Errorf("%s", specs[0].Caveat))
 	}
 	for _, spec := range specs {
-		if err := o.found.Add(spec, source.Origin{Line: f.Line}); err != nil {
+		if err := o.found.Add(spec, source.Origin{Line: f.Line, Pod: o.placed}); err != nil {
 			return err
 		}
 	}

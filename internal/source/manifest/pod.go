@@ -17,6 +17,8 @@ type Options struct {
 	Host string
 	// AllAddresses repeats each probe for the pod's address in the other IP family.
 	AllAddresses bool
+	// Placement has [Read] give each probe's origin its pod.
+	Placement bool
 	// CheckDeclared, if set, is given each [ProbesAnnotation] that [Read] meets. Its error becomes a warning.
 	CheckDeclared func(pod *corev1.Pod, text string) error
 }

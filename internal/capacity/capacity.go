@@ -1,0 +1,85 @@
+// Package capacity says whether the probes of some files fit on the fullest of their nodes. It sends nothing.
+package capacity
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/nolinger/nolinger/internal/node"
+	"github.com/nolinger/nolinger/internal/source"
+	"github.com/nolinger/nolinger/probe"
+)
+
+// Estimate is about the fullest node. Its own Judgement is for the kubelet alone.
+type Estimate struct {
+	Judgement
+	// Node is empty if the pods have none.
+	Node string `json:"node,omitempty"`
+	// Pods counts only those that have a lasting network probe.
+	Pods int `json:"pods"`
+	node.Estimate
+	Shield ShieldCost `json:"with_shield"`
+	// Nodes has the fullest first.
+	Nodes     []Node      `json:"nodes"`
+	Placement Placement   `json:"placement"`
+	Assumed   Assumptions `json:"assumptions"`
+}
+
+// Node is the kubelet's load on one node.
+type Node struct {
+	Judgement
+	Node             string  `json:"node,omitempty"`
+	Pods             int     `json:"pods"`
+	Rate             float64 `json:"probes_per_second"`
+	ConntrackEntries uint64  `json:"conntrack_entries"`
+
+	members []member
+	cost    *node.Estimate
+	shield  ShieldCost
+}
+
+// New places specs, which have their defaults, by the pods of their containers.
+func New(specs []probe.Spec, pods map[*probe.Container]*source.Pod, a Assumptions) *Estimate {
+	c := newCluster(specs, pods)
+	nodes := c.place(a)
+	fullest := nodes[0]
+	e := &Estimate{
+		Judgement: fullest.Judgement, Node: fullest.Node, Pods: fullest.Pods, Estimate: *fullest.cost,
+		Shield: fullest.shield, Nodes: nodes, Placement: c.Placement, Assumed: a,
+	}
+	e.NotCounted += c.idle
+	// What the shield leaves out may be on another node.
+	for _, n := range nodes {
+		if gravity(n.shield.Verdict) > gravity(e.Shield.Verdict) {
+			e.Shield = n.shield
+			e.Shield.Why = "on " + cmp.Or(n.Node, "another node") + " " + e.Shield.Why
+		}
+	}
+	if c.Placement.Uncounted > 0 && a.PodsPerNode == 0 {
+		const why = "a number of replicas cannot be read, so it cannot be judged without --pods-per-node"
+		e.doubt(why)
+		e.Shield.doubt(why)
+	}
+	return e
+}
+
+func newNode(name string, members []member, a Assumptions) Node {
+	n := Node{Node: name, members: members}
+	var loads []load
+	for _, m := range members {
+		loads = append(loads, m.loads()...)
+		if m.pod != nil {
+			n.Pods += m.count
+		}
+	}
+	n.cost = a.cost(loads)
+	n.Rate, n.ConntrackEntries = n.cost.Rate, n.cost.Kubelet.ConntrackEntries
+	n.Judgement, n.shield = a.judge(n.ConntrackEntries, n.cost.Kubelet.Worst), shieldCost(loads, a)
+	return n
+}
+
+func sortNodes(nodes []Node) {
+	slices.SortStableFunc(nodes, func(a, b Node) int {
+		return cmp.Or(gravity(b.Verdict)-gravity(a.Verdict), cmp.Compare(b.ConntrackEntries, a.ConntrackEntries))
+	})
+}
