@@ -56,7 +56,11 @@ func (a Assumptions) judgeTable(entries uint64) Judgement {
 		return judgement(node.Unknown, "this machine has no conntrack limit to read, so it cannot be judged without --conntrack-max")
 	}
 	used, size := entries+a.OtherEntries, *a.ConntrackMax
-	figures := fmt.Sprintf("%s of %s entries (%d%%)", format.Count(used), format.Count(size), used*100/size)
+	share := format.Count(used * 100 / size)
+	if share == "0" {
+		share = "<1"
+	}
+	figures := fmt.Sprintf("%s of %s entries (%s%%)", format.Count(used), format.Count(size), share)
 	if a.OtherEntries > 0 {
 		figures += " with today's"
 	}
