@@ -116,8 +116,7 @@ func (c cluster) testUpgradeAndUninstall(t *testing.T) {
 		t.Errorf("after the upgrade: %v", &daemon)
 	}
 	c.mustHelm(t, "uninstall", "aging", "--namespace=default")
-	const kinds = "daemonsets,serviceaccounts,clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings"
-	if left := c.Kubectl(t, "", "get", kinds, "--selector=app.kubernetes.io/instance=aging", "--ignore-not-found", "--output=name"); left != "" {
+	if left := c.Kubectl(t, "", "get", allKinds, "--selector=app.kubernetes.io/instance=aging", "--ignore-not-found", "--output=name"); left != "" {
 		t.Errorf("left behind:\n%s", left)
 	}
 }

@@ -46,6 +46,7 @@ tests:
 `
 
 func (c cluster) testTunedAlerts(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	text := c.mustHelm(t, "template", chart, "--show-only=templates/prometheusrule.yaml", "--values="+writeFile(t, filepath.Join(dir, "values.yaml"), tuned))
 	// Everything else must stay as it is in the file.
@@ -97,6 +98,7 @@ type podMonitor struct {
 }
 
 func (c cluster) testScrapeScheme(t *testing.T) {
+	t.Parallel()
 	c.Kubectl(t, "", "create", "secret", "generic", "with-tls", "--namespace=default", "--from-literal=web-config.yaml=tls_server_config: {cert_file: a, key_file: b}")
 	c.Kubectl(t, "", "create", "secret", "generic", "passwords", "--namespace=default", "--from-literal=web-config.yaml=basic_auth_users: {a: b}")
 	// A stand-in for the operator's definition, so that Helm will look at the cluster.
@@ -123,6 +125,7 @@ func (c cluster) testScrapeScheme(t *testing.T) {
 }
 
 func (c cluster) testMonitoringUnderOtherNames(t *testing.T) {
+	t.Parallel()
 	parent := parentOf(t, chart, "alias: a")
 	for _, override := range []string{"a.nameOverride=" + strings.Repeat("n", 63), "a.fullnameOverride=other"} {
 		text := c.mustHelm(t, "template", parent, "--set=a.api.expose=true,a.podMonitor.enabled=true,a.prometheusRule.enabled=true,a.dashboards.enabled=true,"+override)

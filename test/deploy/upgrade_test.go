@@ -73,6 +73,7 @@ func parentOf(t *testing.T, child string, dependencies ...string) string {
 
 // The DaemonSet must stay the same object, so that its controller replaces one daemon at a time.
 func (c cluster) testUpgradeFromRelease(t *testing.T) {
+	t.Parallel()
 	const values = "--set=image.repository=r.example/a/nolinger,image.tag=v1,image.pullSecrets={pull},enterPodNamespaces=true,api.port=9997"
 	for _, test := range []struct{ release, from, to, values, flag string }{
 		{"reused", releasedChart, chart, values, "--reuse-values"},
@@ -104,6 +105,7 @@ func (c cluster) testUpgradeFromRelease(t *testing.T) {
 
 // The scheduler keeps apart two pods that want one port of a node.
 func (c cluster) testRename(t *testing.T) {
+	t.Parallel()
 	hostPort := func(name string) string {
 		pod, err := json.Marshal(corev1.Pod{
 			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
@@ -124,6 +126,7 @@ func (c cluster) testRename(t *testing.T) {
 }
 
 func (c cluster) testSubchart(t *testing.T) {
+	t.Parallel()
 	parent := parentOf(t, chart, "condition: nolinger.enabled", "alias: edgeNodes")
 	if err := os.Mkdir(filepath.Join(parent, "templates"), 0o700); err != nil {
 		t.Fatal(err)

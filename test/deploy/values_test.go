@@ -43,6 +43,7 @@ func (c cluster) refuses(t *testing.T, want string, args ...string) {
 }
 
 func (c cluster) testUsualValues(t *testing.T) {
+	t.Parallel()
 	c.install(t, "usual", "--values=testdata/usual.yaml")
 	set := c.daemonSet(t, "usual-agent")
 	pod := set.Spec.Template
@@ -95,6 +96,7 @@ func (c cluster) testUsualValues(t *testing.T) {
 }
 
 func (c cluster) testImage(t *testing.T) {
+	t.Parallel()
 	old, digest := "sha256:"+strings.Repeat("0", 64), "sha256:"+strings.Repeat("a", 64)
 	for values, want := range map[string]string{
 		"image.registry=r.example/":                                "r.example/nolinger:dev",
@@ -111,6 +113,7 @@ func (c cluster) testImage(t *testing.T) {
 }
 
 func (c cluster) testHarmfulValues(t *testing.T) {
+	t.Parallel()
 	const lagging = "prometheusRule.alerts.NolingerLagging."
 	for values, want := range map[string]string{
 		`podLabels.app\.kubernetes\.io/name=x`:             "app.kubernetes.io/name",
