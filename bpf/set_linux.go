@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nolinger/nolinger/internal/kernel/netns"
+	"github.com/nolinger/nolinger/internal/kernel/seccomp"
 )
 
 // Program names one of the programs of a [Set].
@@ -42,6 +43,9 @@ type Set struct {
 // accepts none. It needs CAP_BPF and CAP_PERFMON. The calling thread's network
 // namespace becomes the set's own. The caller must close the set.
 func Load() (*Set, error) {
+	if seccomp.DeniesBPF() {
+		return nil, seccomp.ErrBPF
+	}
 	spec, err := loadAccounting()
 	if err != nil {
 		return nil, err

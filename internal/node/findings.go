@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/nolinger/nolinger/internal/kernel/seccomp"
 	"github.com/nolinger/nolinger/internal/report/finding"
 )
 
@@ -12,6 +13,7 @@ import (
 type findingInputs struct {
 	ports        portInputs
 	noDescriptor bool
+	bpfDenied    bool
 }
 
 type gradedFact struct {
@@ -133,7 +135,10 @@ func (s *Snapshot) findBlindSpots(in findingInputs) {
 		return // every other fix here would be a guess
 	}
 	note(finding.PortsUnseen, s.Ports.TimeWait == nil)
-	note(finding.ConnectsUnseen, s.Ports.Connects == nil)
+	note(finding.ConnectsUnseen, s.Ports.Connects == nil && !in.bpfDenied)
+	if in.bpfDenied {
+		s.add(Info, finding.Fact{Kind: finding.ConnectsDenied, Detail: seccomp.ErrBPF.Error()})
+	}
 	note(finding.NewEntriesUnseen, s.Ports.Connects != nil && s.Conntrack.NewEntries == nil)
 	note(finding.TableUnseen, s.Conntrack.Entries == nil)
 	note(finding.DropsUnseen, s.Conntrack.Entries != nil && s.Conntrack.Drops == nil)

@@ -10,6 +10,8 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
+
+	"github.com/nolinger/nolinger/internal/kernel/seccomp"
 )
 
 // program is the loaded eBPF program, with its maps in our memory.
@@ -25,6 +27,9 @@ type program struct {
 }
 
 func loadProgram() (*program, error) {
+	if seccomp.DeniesBPF() {
+		return nil, seccomp.ErrBPF
+	}
 	p := new(program)
 	if err := loadBpfObjects(&p.bpfObjects, nil); errors.Is(err, unix.EPERM) {
 		return nil, errors.New("loading its eBPF program was not permitted; that needs CAP_BPF and CAP_NET_ADMIN")

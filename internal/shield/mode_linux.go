@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nolinger/nolinger/internal/kernel/datapath"
+	"github.com/nolinger/nolinger/internal/kernel/seccomp"
 	"github.com/nolinger/nolinger/internal/report/finding"
 )
 
@@ -99,6 +100,8 @@ func (s *Shield) kindOf(why error) finding.Kind {
 		return finding.ShieldCgroupsHidden
 	case errors.Is(why, errNoKubelet):
 		return finding.ShieldNoKubelet
+	case errors.Is(why, seccomp.ErrBPF):
+		return finding.ShieldDenied
 	case s.loadErr != nil:
 		return finding.ShieldNotLoaded
 	case s.prober.err != nil:

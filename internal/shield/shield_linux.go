@@ -15,6 +15,7 @@ import (
 	"github.com/cilium/ebpf/ringbuf"
 
 	"github.com/nolinger/nolinger/internal/kernel/ctnetlink"
+	"github.com/nolinger/nolinger/internal/kernel/seccomp"
 	"github.com/nolinger/nolinger/internal/ports"
 	"github.com/nolinger/nolinger/internal/report/finding"
 )
@@ -80,6 +81,9 @@ func Open(options Options) (*Shield, error) {
 }
 
 func (s *Shield) load() (err error) {
+	if seccomp.DeniesBPF() {
+		return seccomp.ErrBPF
+	}
 	if s.options.Mode != Observe {
 		s.programs, s.cannotSteer = loadPrograms(s.options.Ports)
 	}

@@ -29,6 +29,10 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, beHog(os.Args[1:]))
 		os.Exit(1)
 	}
+	if os.Args[0] == filteredName {
+		fmt.Fprintln(os.Stderr, beFiltered(os.Args[1:]))
+		os.Exit(1)
+	}
 	flag.Parse()
 	if err := buildAndRun(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -32,6 +32,7 @@ const (
 	NoDescriptor
 	PortsUnseen
 	ConnectsUnseen
+	ConnectsDenied // by seccomp; Detail is the error
 	NewEntriesUnseen
 	TableUnseen
 	DropsUnseen
@@ -44,6 +45,7 @@ const (
 	ShieldCgroupsHidden
 	ShieldNoKubelet
 	ShieldNotLoaded
+	ShieldDenied
 	ShieldNotAttached
 	ShieldNotSteering
 )

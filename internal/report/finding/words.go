@@ -6,7 +6,10 @@ import (
 	"github.com/nolinger/nolinger/internal/report/format"
 )
 
-const mountCgroups = "Mount the host's cgroup v2 tree, read-only, at any path."
+const (
+	mountCgroups = "Mount the host's cgroup v2 tree, read-only, at any path."
+	allowBPF     = "Use a seccomp profile that allows bpf: in a pod, a Localhost one or Unconfined."
+)
 
 var withoutFigures = map[Kind]struct{ message, fix string }{
 	NoDescriptor: {"The node cannot be read, as no file descriptor is free", "Raise this process's limit (ulimit -n, or LimitNOFILE under systemd), or else fs.file-max."},
@@ -27,6 +30,7 @@ var shieldFixes = map[Kind]string{
 	ShieldCgroupsHidden: mountCgroups,
 	ShieldNoKubelet:     "Start the kubelet, or name its cgroup with --shield-cgroup.",
 	ShieldNotLoaded:     "Grant those capabilities on such a kernel, or use --shield off.",
+	ShieldDenied:        allowBPF,
 	ShieldNotAttached:   "Check that the cgroup exists, and that no ancestor holds a program that forbids others (bpftool cgroup tree).",
 	ShieldNotSteering:   "Mend that cause, choose other ports with --shield-ports, or use --shield observe.",
 }
@@ -60,6 +64,8 @@ func (f Fact) Words() (message, fix string) {
 	case HoldingBack:
 		return "The conntrack table is nearly full, so nolinger avoids new entries, and slows to 1s the sub-second probes that would add them.",
 			"Free conntrack entries, or raise net.netfilter.nf_conntrack_max. Full rate returns by itself under " + count + "%."
+	case ConnectsDenied:
+		return withoutFigures[ConnectsUnseen].message + ": " + f.Detail, allowBPF
 	case LostKeys:
 		return "The eBPF maps have lost the counts of " + count + choose(f.Count == 1, " quiet destination or consumer", " quiet destinations or consumers"),
 			"Nothing: totals and ports in use are unaffected. Look for a scanner among the consumers."
