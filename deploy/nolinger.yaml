@@ -110,6 +110,12 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+            - name: NOLINGER_OWN_POD
+              value: nolinger/$(POD_NAME)
           ports:
             - name: api
               containerPort: 10293
@@ -182,8 +188,14 @@ spec:
       expression: dyn(object)
     - name: before
       expression: dyn(oldObject)
-    - name: condition
-      expression: "variables.kind == 'pods' ? 'nolinger.io/ready' : 'nolinger.io/ConnectionPressure'"
+    - name: ownPod
+      expression: >-
+        request.?namespace.orValue('') == 'nolinger' &&
+        request.?name.orValue('') == request.userInfo.?extra[?'authentication.kubernetes.io/pod-name'][?0].orValue('')
+    - name: conditions
+      expression: >-
+        variables.kind != 'pods' ? ['nolinger.io/ConnectionPressure'] :
+        variables.ownPod ? ['nolinger.io/ready', 'nolinger.io/GatedPods'] : ['nolinger.io/ready']
   validations:
     - message: nolinger needs the token of a pod that is on a node
       reason: Forbidden
@@ -216,8 +228,8 @@ spec:
       reason: Forbidden
       expression: >-
         variables.kind == 'events' ||
-        variables.before.status.?conditions.orValue([]).filter(c, c.type != variables.condition) ==
-        variables.after.status.?conditions.orValue([]).filter(c, c.type != variables.condition)
+        variables.before.status.?conditions.orValue([]).filter(c, !(c.type in variables.conditions)) ==
+        variables.after.status.?conditions.orValue([]).filter(c, !(c.type in variables.conditions))
 ---
 # Source: nolinger/templates/policy.yaml
 apiVersion: admissionregistration.k8s.io/v1

@@ -19,6 +19,7 @@ import (
 	"github.com/nolinger/nolinger/internal/kube/explain"
 	"github.com/nolinger/nolinger/internal/kube/gate"
 	"github.com/nolinger/nolinger/internal/kube/health"
+	"github.com/nolinger/nolinger/internal/kube/leave"
 	"github.com/nolinger/nolinger/internal/kube/names"
 	"github.com/nolinger/nolinger/internal/kube/pressure"
 	"github.com/nolinger/nolinger/internal/report/metrics"
@@ -28,10 +29,10 @@ import (
 )
 
 type kubernetesFlags struct {
-	enabled                       bool
-	node, kubeconfig, selector    string
-	namespaces                    []string
-	gates, explain, nodeCondition bool
+	enabled                         bool
+	node, kubeconfig, selector, pod string
+	namespaces                      []string
+	gates, explain, nodeCondition   bool
 
 	choice pods.Choice // set by check
 
@@ -46,6 +47,7 @@ func (f *kubernetesFlags) add(command *cobra.Command) {
 	flags := command.Flags()
 	flags.BoolVar(&f.enabled, "kubernetes", false, "watch the pods of the node named by --node-name")
 	flags.StringVar(&f.node, "node-name", "", "name of this node in Kubernetes")
+	flags.StringVar(&f.pod, "own-pod", "", "NAMESPACE/NAME of the daemon's pod, on which it lists the gated pods so that an uninstall can be refused")
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "cluster to use (default KUBECONFIG, or else the pod's service account)")
 	flags.StringSliceVar(&f.namespaces, "probe-namespace", nil, "run the probes of the pods in this namespace; may be repeated")
 	flags.StringVar(&f.selector, "probe-selector", "", "run the probes of the pods with these labels; with --probe-namespace, a pod must match both")
@@ -59,7 +61,13 @@ func (f *kubernetesFlags) check() error {
 		if f.node+f.kubeconfig+f.selector != "" || len(f.namespaces) > 0 {
 			return usagef("--node-name, --kubeconfig, --probe-namespace and --probe-selector need --kubernetes")
 		}
+		if f.pod != "" {
+			return usagef("--own-pod needs --kubernetes")
+		}
 		return nil
+	}
+	if namespace, name, _ := strings.Cut(f.pod, "/"); f.pod != "" && len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return usagef("--own-pod: %q is not NAMESPACE/NAME", f.pod)
 	}
 	// The kubelet, too, takes its node's name in lower case.
 	if f.node = strings.ToLower(strings.TrimSpace(f.node)); f.node == "" {
@@ -113,6 +121,11 @@ func (f *kubernetesFlags) start(ctx context.Context, parts *errgroup.Group, d *d
 		gates := gate.New(gate.Options{Client: f.client, Daemon: d, Logger: logger, Feed: probes})
 		probes.Gates, probes.Declared, f.health.Failing = gates, f.health.NoteDeclared, gates.Failing
 		parts.Go(func() error { gates.Run(ctx); return nil })
+		if f.pod != "" {
+			guard := leave.NewGuard(f.client, f.pod, logger)
+			watcher.OnChange(guard.PodChanged)
+			parts.Go(func() error { guard.Run(ctx, watcher.Synced); return nil })
+		}
 	}
 	counts := series.Kubernetes(f.health.Connected, func() int { count, _ := f.health.Unwritten(); return count })
 	watcher.OnChange(probes.PodChanged)

@@ -66,6 +66,7 @@ Exit status: 0 good, 1 a failed probe or an invalid file, 2 wrong usage, 3 unkno
 		newDoctorCommand(),
 		newDemoCommand(),
 		newBenchCommand(),
+		newClearCommand(),
 		newVersionCommand(),
 	)
 	return root

@@ -62,6 +62,13 @@ explain: true
 # Keep the Node condition nolinger.io/ConnectionPressure.
 nodeCondition: true
 
+removal:
+  # One hook refuses an uninstall while pods are gated, and another clears the Node condition afterwards.
+  # auto: only where Helm sees a cluster that can run them. Set true for Argo CD, which only renders.
+  hooks: auto
+  # Lets an upgrade set readinessGates=false although pods have the gate.
+  strandGatedPods: false
+
 # Count the ports held inside each pod's network namespace. This adds
 # CAP_SYS_ADMIN, which is close to root on the node.
 enterPodNamespaces: false

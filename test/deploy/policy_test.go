@@ -78,6 +78,7 @@ var policyCases = []struct{ name, path, body, refusal string }{
 	{"unscheduled pod", "namespaces/default/pods/pending/status", condition(gate, "True"), "pods of its own node"},
 	{"change the pod's Ready", podPath, condition("Ready", "False"), ownCondition},
 	{"remove the pod's Ready", podPath, removal("Ready"), ownCondition},
+	{"a list of gated pods on another pod", podPath, condition("nolinger.io/GatedPods", "True"), ownCondition},
 	{"another gate", podPath, condition("example.com/ready", "True"), ownCondition},
 	{"the node's condition on a pod", podPath, condition(pressure, "True"), ownCondition},
 	{"change the node's Ready", nodePath, condition("Ready", "False"), ownCondition},

@@ -134,6 +134,14 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
+            {{- if .Values.readinessGates }}
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+            - name: NOLINGER_OWN_POD
+              value: {{ .Release.Namespace }}/$(POD_NAME)
+            {{- end }}
             {{- if ne (int .Values.api.port) 10293 }}
             - name: NOLINGER_DAEMON
               value: 127.0.0.1:{{ .Values.api.port }}

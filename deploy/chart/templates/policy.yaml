@@ -25,8 +25,14 @@ spec:
       expression: dyn(object)
     - name: before
       expression: dyn(oldObject)
-    - name: condition
-      expression: "variables.kind == 'pods' ? 'nolinger.io/ready' : 'nolinger.io/ConnectionPressure'"
+    - name: ownPod
+      expression: >-
+        request.?namespace.orValue('') == '{{ .Release.Namespace }}' &&
+        request.?name.orValue('') == request.userInfo.?extra[?'authentication.kubernetes.io/pod-name'][?0].orValue('')
+    - name: conditions
+      expression: >-
+        variables.kind != 'pods' ? ['nolinger.io/ConnectionPressure'] :
+        variables.ownPod ? ['nolinger.io/ready', 'nolinger.io/GatedPods'] : ['nolinger.io/ready']
   validations:
     - message: nolinger needs the token of a pod that is on a node
       reason: Forbidden
@@ -59,8 +65,8 @@ spec:
       reason: Forbidden
       expression: >-
         variables.kind == 'events' ||
-        variables.before.status.?conditions.orValue([]).filter(c, c.type != variables.condition) ==
-        variables.after.status.?conditions.orValue([]).filter(c, c.type != variables.condition)
+        variables.before.status.?conditions.orValue([]).filter(c, !(c.type in variables.conditions)) ==
+        variables.after.status.?conditions.orValue([]).filter(c, !(c.type in variables.conditions))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

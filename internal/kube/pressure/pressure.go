@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	conditionType corev1.NodeConditionType = "nolinger.io/ConnectionPressure"
+	// ConditionType is the Node condition.
+	ConditionType corev1.NodeConditionType = "nolinger.io/ConnectionPressure"
 
 	period         = 5 * time.Second
 	longestRetry   = 2 * time.Minute
@@ -104,7 +105,7 @@ func (r *Reporter) fetch(ctx context.Context) error {
 	}
 	r.stored = ""
 	for _, condition := range node.Status.Conditions {
-		if condition.Type == conditionType {
+		if condition.Type == ConditionType {
 			r.stored, r.since = condition.Status, condition.LastTransitionTime
 		}
 	}
@@ -130,7 +131,7 @@ func (r *Reporter) announce(now reading) {
 func (r *Reporter) write(ctx context.Context, now reading) error {
 	// A whole NodeStatus would send empty fields that are not ours.
 	patch, err := json.Marshal(map[string]map[string][]corev1.NodeCondition{"status": {"conditions": {{
-		Type: conditionType, Status: now.status, Reason: now.reason, Message: printable.Line(now.text(), 1024),
+		Type: ConditionType, Status: now.status, Reason: now.reason, Message: printable.Line(now.text(), 1024),
 		LastHeartbeatTime: metav1.Now(), LastTransitionTime: r.since,
 	}}}})
 	if err != nil {

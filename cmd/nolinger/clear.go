@@ -1,0 +1,35 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nolinger/nolinger/internal/kube/leave"
+	"github.com/nolinger/nolinger/internal/source/pods"
+)
+
+func newClearCommand() *cobra.Command {
+	var kubeconfig string
+	command := &cobra.Command{
+		Use:   "clear-nodes",
+		Short: "Remove nolinger's condition from every Node",
+		Long: `Remove the condition nolinger.io/ConnectionPressure from every Node. The chart runs this
+after an uninstall. A daemon that still keeps the condition writes it again.`,
+		Example: `  nolinger clear-nodes --kubeconfig ~/.kube/config`,
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			client, err := pods.NewClient(kubeconfig, "nolinger/"+version())
+			if err != nil {
+				return err
+			}
+			cleared, err := leave.ClearNodes(command.Context(), client)
+			if err == nil || cleared > 0 {
+				fmt.Fprintln(command.OutOrStdout(), "Nodes cleared:", cleared)
+			}
+			return err
+		},
+	}
+	command.Flags().StringVar(&kubeconfig, "kubeconfig", "", "cluster to use (default KUBECONFIG, or else the pod's service account)")
+	return command
+}
