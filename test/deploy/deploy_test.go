@@ -24,6 +24,7 @@ type cluster struct{ *testlab.ControlPlane }
 
 // The subtests share one API server, which takes seconds to start.
 func TestDeploy(t *testing.T) {
+	t.Parallel()
 	if !testlab.Isolate(t) {
 		return
 	}

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/nolinger/nolinger/internal/testlab"
 )
@@ -89,6 +88,21 @@ func TestRemoval(t *testing.T) {
 	c.Kubectl(t, "", "patch", "node", "dead", "--subresource=status", "--patch", condition(pressure, "True"))
 	testlab.Eventually(t, "the condition to be back", func() bool { return c.nodesWithCondition(t) == 2 })
 	c.expectCleared(t, []string{"uninstall", "leaving"})
+
+	// The list that the last daemon left on its pod stands for a new one's.
+	c.Kubectl(t, "", "patch", "pod", "daemon", "--subresource=status", "--patch", condition("nolinger.io/GatedPods", "True"))
+	c.install(t, "leaving")
+	testlab.Eventually(t, "a policy that was made anew to refuse", func() bool { return c.tryGuard(t) != "" })
+	c.expectRefusal(t, []string{"uninstall", "leaving"}, "node live", "--no-hooks")
+	c.mustHelm(t, "uninstall", "leaving", "--no-hooks")
+
+	// A Job whose image cannot be pulled ends like this.
+	c.install(t, "leaving", "--set=readinessGates=false")
+	helm, _ := c.awaitJob(t, []string{"uninstall", "leaving"})
+	c.endJob(t, `"conditions": [{"type": "FailureTarget", "status": "True"}, {"type": "Failed", "status": "True"}]`)
+	if helm.Wait(t) == 0 {
+		t.Error("helm did not report the failed Job")
+	}
 	const kinds = "jobs,configmaps,daemonsets,serviceaccounts,clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings"
 	if left := c.Kubectl(t, "", "get", kinds, "--selector=app.kubernetes.io/instance=leaving", "--ignore-not-found", "--output=name"); left != "" {
 		t.Errorf("left behind:\n%s", left)
@@ -143,14 +157,12 @@ func (c leaving) expectRefusal(t *testing.T, args []string, named, wayOn string)
 	if err == nil || !strings.Contains(output, named) || !strings.Contains(output, wayOn) {
 		t.Fatalf("helm %q: want a refusal with %q and %q, got %v: %s", args, named, wayOn, err, output)
 	}
-	t.Log(output)
 }
 
-// expectCleared runs helm, and does for its Job what a controller and a kubelet would.
-func (c leaving) expectCleared(t *testing.T, args []string) {
+// awaitJob starts helm, and returns its Job's account and arguments.
+func (c leaving) awaitJob(t *testing.T, args []string) (helm *testlab.Process, job []string) {
 	t.Helper()
-	helm := testlab.Start(t, exec.Command(c.HelmPath, append(args, "--kubeconfig", c.Kubeconfig)...))
-	var job []string
+	helm = testlab.Start(t, exec.Command(c.HelmPath, append(args, "--kubeconfig", c.Kubeconfig)...))
 	testlab.Eventually(t, "the hook's Job", func() bool {
 		if helm.Exited() {
 			t.Fatalf("helm %q made no Job: %s", args, helm.Stderr())
@@ -159,11 +171,25 @@ func (c leaving) expectCleared(t *testing.T, args []string) {
 			"--output=jsonpath={.spec.template.spec.serviceAccountName} {.spec.template.spec.containers[0].args[*]}"))
 		return len(job) > 0
 	})
+	return helm, job
+}
+
+const jobTime = `"2026-01-01T00:00:00Z"`
+
+func (c leaving) endJob(t *testing.T, fields string) {
+	t.Helper()
+	c.Kubectl(t, "", "patch", "job", "leaving-clear", "--subresource=status", "--patch", `{"status": {"startTime": `+jobTime+", "+fields+"}}")
+}
+
+// expectCleared runs helm, and does for its Job what a controller and a kubelet would.
+func (c leaving) expectCleared(t *testing.T, args []string) {
+	t.Helper()
+	helm, job := c.awaitJob(t, args)
 	if said := testlab.Current(t).Run(t, c.binary, append(job[1:], "--kubeconfig", c.ServiceAccountKubeconfig(t, "default", job[0]))...); !strings.Contains(said, "cleared: 2") {
 		t.Errorf("the Job said: %s", said)
 	}
-	c.Kubectl(t, "", "patch", "job", "leaving-clear", "--subresource=status", "--patch", fmt.Sprintf(`{"status": {"startTime": %[1]q, "completionTime": %[1]q,
-		"succeeded": 1, "conditions": [{"type": "SuccessCriteriaMet", "status": "True"}, {"type": "Complete", "status": "True"}]}}`, time.Now().UTC().Format(time.RFC3339)))
+	c.endJob(t, `"completionTime": `+jobTime+`, "succeeded": 1,
+		"conditions": [{"type": "SuccessCriteriaMet", "status": "True"}, {"type": "Complete", "status": "True"}]`)
 	if status := helm.Wait(t); status != 0 {
 		t.Fatalf("helm %q: %s", args, helm.Stderr())
 	}
