@@ -59,7 +59,7 @@ func prepare() (err error) {
 func install() error {
 	for _, command := range []string{
 		"kubectl apply -f ../../deploy/namespace.yaml",
-		"helm uninstall nolinger -n nolinger --ignore-not-found --cascade foreground --wait",
+		"helm uninstall nolinger -n nolinger --ignore-not-found --cascade foreground --wait --no-hooks",
 		"helm install nolinger ../../deploy/chart -n nolinger",
 		"kubectl rollout status daemonset/nolinger -n nolinger --timeout " + patience.String(),
 	} {
