@@ -30,6 +30,7 @@ func (t *trial) judgePackets(totals load.Totals) {
 	share := fmt.Sprintf("carried %s of %s probes", format.Count(totals.Carried), format.Count(r.Probes))
 	if 2*totals.Carried > r.Probes {
 		t.find(false, "The packet engine %s, and the figures cover them all.%s", share, r.Packets.reasons())
+		t.find(false, "There is no warm-up: each probe's first run, in the first %s, is a socket's, so a short run understates the engine.", format.Seconds(t.period.Seconds()))
 		return
 	}
 	r.Engine = Options{}.engine()

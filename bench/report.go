@@ -14,6 +14,10 @@ import (
 
 // A Report is one run or several.
 type Report struct {
+	// Origin is the caller's to set.
+	Origin *Origin `json:"origin,omitempty"`
+	// Summary is set by [Compare]: its outcome in one line.
+	Summary string `json:"summary,omitempty"`
 	// MaxRate is set by [FindMax]: the highest rate that passed, or 0.
 	MaxRate *int     `json:"max_rate,omitempty"`
 	Runs    []Result `json:"runs"`
@@ -22,7 +26,11 @@ type Report struct {
 // WriteText writes a table of the runs, and their verdicts.
 func (r Report) WriteText(out io.Writer) error {
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s\n\n", r.heading())
+	fmt.Fprintln(&text, r.heading())
+	if f := r.Origin.facts(); f != nil {
+		fmt.Fprintf(&text, "%s; %s; %s\n%s; %s\n$ %s\n", f[0].value, f[1].value, f[2].value, f[3].value, f[4].value, f[5].value)
+	}
+	fmt.Fprintln(&text)
 	table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
 	for _, row := range r.table() {
 		fmt.Fprintln(table, strings.Join(row, "\t"))
@@ -30,6 +38,9 @@ func (r Report) WriteText(out io.Writer) error {
 	table.Flush()
 	for _, run := range r.explained() {
 		fmt.Fprintf(&text, "\n%s: %s\n", run.Name, run.Verdict)
+		if r.Summary != "" {
+			fmt.Fprintf(&text, "  (%s)\n", run.Mode)
+		}
 		for _, finding := range run.Findings {
 			fmt.Fprintf(&text, "  %s\n", finding)
 		}
@@ -60,6 +71,8 @@ func (r Report) heading() string {
 
 func (r Report) conclusion() string {
 	switch {
+	case r.Summary != "":
+		return "Overall: " + r.Summary
 	case r.MaxRate == nil:
 		return ""
 	case *r.MaxRate == 0:
@@ -87,10 +100,10 @@ func (r Report) explained() []Result {
 // table has a column for each run; or for a search, whose steps are many, a row.
 func (r Report) table() [][]string {
 	if r.MaxRate != nil {
-		rows := [][]string{{"offered", "rate", "not passed", "skipped", "CPU per probe", "latency p99", "conntrack entries", "verdict"}}
+		rows := [][]string{{"offered", "rate", "not passed", "skipped", "CPU cores", "CPU per probe", "latency p99", "conntrack entries", "verdict"}}
 		for _, run := range r.Runs {
 			rows = append(rows, []string{
-				run.Name, rounded(run.Rate), format.Count(run.Failures + run.Unknown), format.Count(run.Skipped),
+				run.Name, rounded(run.Rate), format.Count(run.Failures + run.Unknown), format.Count(run.Skipped), cores(run.CPUCores),
 				format.Seconds(run.CPUMicrosecondsPerProbe / 1e6), format.Seconds(run.Latency.P99), format.Figure(run.Peak.ConntrackEntries), run.Verdict,
 			})
 		}
@@ -119,6 +132,7 @@ func (r Report) table() [][]string {
 	row("unknown", func(r Result) string { return format.Count(r.Unknown) })
 	row("skipped", func(r Result) string { return format.Count(r.Skipped) })
 	row("probes a second", func(r Result) string { return rounded(r.Rate) })
+	row("CPU, in cores", func(r Result) string { return cores(r.CPUCores) })
 	row("CPU per probe", func(r Result) string { return format.Seconds(r.CPUMicrosecondsPerProbe / 1e6) })
 	row("kernel's share of CPU", func(r Result) string { return rounded(100*r.KernelShare) + "%" })
 	row("latency p50", func(r Result) string { return format.Seconds(r.Latency.P50) })

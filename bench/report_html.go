@@ -7,8 +7,6 @@ import (
 	"html"
 	"io"
 	"strings"
-
-	"github.com/nolinger/nolinger/bench/internal/chart"
 )
 
 const (
@@ -53,9 +51,14 @@ func (r Report) WriteHTML(out io.Writer) error {
 	if conclusion := r.conclusion(); conclusion != "" {
 		page.line(`<p class="conclusion">%s</p>`, conclusion)
 	}
-	page.line(`<div class="grid">`)
+	page.line(`<dl>`)
+	for _, f := range r.Origin.facts() {
+		page.line(`<dt>%s</dt><dd>%s</dd>`, f.name, f.value)
+	}
+	page.line(`</dl><div class="grid">`)
 	for _, run := range r.explained() {
 		page.line(`<section class="%[1]s"><h3><b>%[1]s</b> %[2]s</h3>`, run.Verdict, run.Name)
+		page.line(`<p class="soft">%s</p>`, run.Mode)
 		for _, finding := range run.Findings {
 			page.line(`<p>%s</p>`, finding)
 		}
@@ -66,7 +69,7 @@ func (r Report) WriteHTML(out io.Writer) error {
 	for i, run := range plotted {
 		page.line(`<span><svg width="30" height="10" aria-hidden="true"><polyline class="s%v" points="0,5 30,5"/></svg> %s</span>`, i, run.Name)
 	}
-	page.line(`</div><div class="grid">`)
+	page.line(`</div><div class="grid plots">`)
 	for _, c := range charts(plotted) {
 		page.figure(c)
 	}
@@ -80,60 +83,7 @@ func (r Report) WriteHTML(out io.Writer) error {
 		page.line(`</tr>`)
 		tag = "td"
 	}
-	page.line(`</table></div><p class="soft">Ports, TIME_WAIT sockets and conntrack entries are read from the kernel. At a fixed rate, latency counts from when a probe was due.</p>`)
+	page.line(`</table></div><p class="soft">Ports, TIME_WAIT sockets and conntrack entries are read from the kernel. At a fixed rate, latency counts from when a probe was due, and the plotted rate is the offered one times the probes that began for each that was due; one over 50 ms late counts when it began. CPU is the prober's alone.</p>`)
 	_, err = fmt.Fprintf(out, `%s<script type="application/json" id="result">%s</script></body></html>`+"\n", page.String(), document)
 	return err
-}
-
-func (m *markup) figure(c chart.Chart) {
-	m.line(`<figure><figcaption>%s</figcaption>`, c.Title)
-	if c.Lines == nil {
-		m.line(`<p class="soft">Unavailable</p></figure>`)
-		return
-	}
-	m.line(`<svg viewBox="0 0 520 230" role="img" aria-label="%s">`, c.Title)
-	for _, tick := range c.Y {
-		m.line(`<line class="rule" x1="52" x2="504" y1="%[1]v" y2="%[1]v"/><text x="44" y="%[1]v" dy="4" text-anchor="end">%[2]s</text>`, tick.At, tick.Label)
-	}
-	for _, tick := range c.X {
-		m.line(`<text x="%v" y="223" text-anchor="middle">%s</text>`, tick.At, tick.Label)
-	}
-	for i, points := range c.Lines {
-		m.line(`<polyline class="s%v" points="%s"/>`, i, points)
-	}
-	m.line(`</svg></figure>`)
-}
-
-func charts(runs []Result) []chart.Chart {
-	plot := func(title string, counts bool, value func(Sample) (float64, bool)) chart.Chart {
-		series := make([][]chart.Point, len(runs))
-		for i, run := range runs {
-			for _, sample := range run.Samples {
-				if v, known := value(sample); known {
-					series[i] = append(series[i], chart.Point{Seconds: sample.Seconds, Value: v})
-				}
-			}
-		}
-		return chart.New(title, counts, series)
-	}
-	sum := func(figure, more *uint64) (float64, bool) {
-		if figure == nil {
-			return 0, false
-		} else if more == nil {
-			return float64(*figure), true
-		}
-		return float64(*figure + *more), true
-	}
-	waiting := "TIME_WAIT sockets, prober"
-	if len(runs) > 0 && runs[0].Lab != "" {
-		waiting += " and targets"
-	}
-	return []chart.Chart{
-		plot("Conntrack entries", true, func(s Sample) (float64, bool) { return sum(s.ConntrackEntries, nil) }),
-		plot("Source ports held", true, func(s Sample) (float64, bool) { return sum(s.Ports, nil) }),
-		plot(waiting, true, func(s Sample) (float64, bool) { return sum(s.TimeWait, s.TargetTimeWait) }),
-		plot("Probes a second", true, func(s Sample) (float64, bool) { return s.Rate, true }),
-		plot("Latency p50, ms", false, func(s Sample) (float64, bool) { return s.Latency.P50 * 1e3, s.Rate > 0 }),
-		plot("Latency p99, ms", false, func(s Sample) (float64, bool) { return s.Latency.P99 * 1e3, s.Rate > 0 }),
-	}
 }

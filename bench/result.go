@@ -4,6 +4,8 @@ package bench
 type Result struct {
 	// Name tells the run from the others of a [Report].
 	Name string `json:"name"`
+	// Mode says in words how the run probes.
+	Mode string `json:"mode"`
 	// Engine made most of the probes: "nolinger" on kernel sockets, "packet" or "kubelet".
 	Engine string `json:"engine"`
 	// Packets is set if the packet engine was asked for.
@@ -16,6 +18,8 @@ type Result struct {
 	Probes   uint64 `json:"probes"`
 	Failures uint64 `json:"failures"`
 	Unknown  uint64 `json:"unknown"`
+	// FailedURLs has those with a probe that did not pass, the worst first.
+	FailedURLs []FailedURL `json:"failed_urls,omitempty"`
 	// Skipped runs fell due, and were left out or never finished.
 	Skipped uint64 `json:"skipped"`
 	// OfferedRate is [Options.Rate], and Rate the probes a second that were made.
@@ -28,6 +32,15 @@ type Result struct {
 	KernelShare             float64   `json:"cpu_kernel_share"`
 	Latency                 Latency   `json:"latency_seconds"`
 	Peak                    Footprint `json:"peak"`
+	// CPUCores is the same CPU time, as the cores that it keeps busy at Rate.
+	CPUCores float64 `json:"cpu_cores"`
+	// Source ports come from the kernel's EphemeralPorts or from nolinger's BlockPorts. The other is 0.
+	EphemeralPorts uint64 `json:"ephemeral_ports"`
+	BlockPorts     uint64 `json:"block_ports"`
+	// TimeWaitMax is the prober's tcp_max_tw_buckets, or 0 if it cannot be read.
+	TimeWaitMax uint64 `json:"time_wait_max"`
+	// TimeoutSeconds is the longest timeout of the probes.
+	TimeoutSeconds float64 `json:"timeout_seconds"`
 	// ConntrackMax is the limit of the table, or 0 if it has none or cannot be read.
 	ConntrackMax uint64 `json:"conntrack_max"`
 	// SecondsToExhaustion is when ports or conntrack entries run out at this
@@ -48,6 +61,12 @@ const (
 	pass, fail           = "pass", "fail"
 	interrupted, guarded = "interrupted", "guard"
 )
+
+// A FailedURL counts the probes of one URL that did not pass. The URL has *** for its query.
+type FailedURL struct {
+	URL    string `json:"url"`
+	Probes uint64 `json:"probes"`
+}
 
 // A PacketShare says how much of a run was the packet engine's.
 type PacketShare struct {
@@ -87,6 +106,10 @@ func (f *Footprint) raise(to Footprint) {
 }
 
 // A Sample is one moment of a run. Rate and Latency cover the time since the one before.
+//
+// Probes start in batches, so at a fixed rate Rate is the offered one, times the probes that began
+// for each that was due. One that is over 50 ms late counts when it began, and a skipped one never.
+// [Options.Progress] gets the plain average of the last second or so instead.
 type Sample struct {
 	Seconds float64 `json:"seconds"`
 	Rate    float64 `json:"rate"`

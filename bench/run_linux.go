@@ -67,7 +67,7 @@ func runHere(ctx context.Context, o Options, progress func(Sample)) (Result, err
 		for _, ip := range ips {
 			addresses = append(addresses, netip.AddrPortFrom(ip, spec.Port))
 		}
-		t.targets, urls = append(t.targets, spec.WithDefaults()), append(urls, spec.Target())
+		t.targets, urls = append(t.targets, spec.WithDefaults()), append(urls, shownURL(spec))
 	}
 	t.destinations, t.census = len(addresses), census.Open(addresses, "", nil)
 	defer t.census.Close()

@@ -34,16 +34,14 @@ func Compare(ctx context.Context, options Options) (Report, error) {
 		}
 	}
 	options.Kubelet, options.Packets = true, false
+	variants = slices.DeleteFunc(append(variants, options), func(o Options) bool { return o.Validate() != nil })
 	var report Report
-	for _, variant := range append(variants, options) {
-		if variant.Validate() != nil {
-			continue
-		}
-		if more, err := report.extend(ctx, variant, ""); !more {
-			return report, err
-		}
+	var err error
+	for i, more := 0, true; more && i < len(variants); i++ {
+		more, err = report.extend(ctx, variants[i], "")
 	}
-	return report, nil
+	report.Summary = summarize(report.Runs, len(variants))
+	return report, err
 }
 
 // FindMax searches for the highest rate that passes, to within a tenth, from

@@ -42,7 +42,7 @@ func (t *trial) measure(ctx context.Context) (Result, error) {
 	// The samples are taken on one thread, so that their CPU can be told from the probes'.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	t.result = Result{Engine: t.engine(), OfferedRate: t.Rate, ConntrackMax: t.census.Limits.Entries, Samples: []Sample{}}
+	t.result = Result{Engine: t.engine(), Mode: t.mode(), OfferedRate: t.Rate, ConntrackMax: t.census.Limits.Entries, Samples: []Sample{}}
 	t.setLimits()
 	if t.read(0); t.endangered(0) != "" {
 		return Result{}, fmt.Errorf("not starting: over %d%% of %s are in use already", outlook.MostPercent, t.endangered(0))
@@ -63,10 +63,16 @@ func (t *trial) measure(ctx context.Context) (Result, error) {
 		t.drain(ctx)
 	}
 	totals, after := t.meter.Totals(), probingCPU()
+	if t.Rate > 0 {
+		for i, rate := range t.meter.Rates(t.began, t.period, t.result.Stopped != "") {
+			t.result.Samples[i].Rate = rate
+		}
+	}
 	err = stop()
 	t.total(totals, elapsed)
 	if user, system := after.user-before.user, after.system-before.system; totals.Made > early && user+system > 0 {
 		t.result.CPUMicrosecondsPerProbe = (user + system).Seconds() * 1e6 / float64(totals.Made-early)
+		t.result.CPUCores = t.result.CPUMicrosecondsPerProbe * t.result.Rate / 1e6
 		t.result.KernelShare = min(max(system.Seconds()/(user+system).Seconds(), 0), 1)
 	}
 	t.judge(totals, danger)
@@ -94,15 +100,15 @@ func (t *trial) watch(ctx context.Context) (danger string) {
 			t.result.Stopped = interrupted
 		}
 		at := time.Since(t.began)
-		if at-sampled >= max(usualPause/3, t.Duration/mostSamples) {
-			runs, latency := t.meter.Recent()
-			sample := Sample{at.Seconds(), float64(runs) / (at - sampled).Seconds(), Latency(latency), t.read(at)}
-			t.result.Samples, sampled = append(t.result.Samples, sample), at
-			t.progress(sample)
+		last := at >= t.Duration || t.result.Stopped != ""
+		// With no schedule to compare it with, a sliver at the end would give a wild rate.
+		if at-sampled >= max(usualPause/3, t.Duration/mostSamples) || last && t.Rate > 0 {
+			t.sample(sampled, at)
+			sampled = at
 		} else {
 			t.read(at)
 		}
-		if at >= t.Duration || t.result.Stopped != "" {
+		if last {
 			return ""
 		}
 		// Large tables are read less often, so that reading takes a fifth of a core at most.
@@ -116,11 +122,7 @@ func (t *trial) watch(ctx context.Context) (danger string) {
 
 // drain waits for the last runs, as the slowest are the ones that matter.
 func (t *trial) drain(ctx context.Context) {
-	var timeout time.Duration
-	for _, target := range t.targets {
-		timeout = max(timeout, target.Timeout)
-	}
-	for deadline := time.After(timeout + time.Second); ; {
+	for deadline := time.After(t.timeout() + time.Second); ; {
 		select {
 		case <-time.After(usualPause):
 			// The engine is still probing, so the guard still watches.
@@ -134,6 +136,13 @@ func (t *trial) drain(ctx context.Context) {
 		}
 		return
 	}
+}
+
+func (t *trial) timeout() (longest time.Duration) {
+	for _, target := range t.targets {
+		longest = max(longest, target.Timeout)
+	}
+	return longest
 }
 
 func (t *trial) read(at time.Duration) Footprint {

@@ -3,18 +3,17 @@ package bench
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/nolinger/nolinger/bench/internal/load"
 	"github.com/nolinger/nolinger/bench/internal/outlook"
+	"github.com/nolinger/nolinger/internal/ports"
 	"github.com/nolinger/nolinger/internal/report/format"
-	"github.com/nolinger/nolinger/internal/report/printable"
 	"github.com/nolinger/nolinger/probe"
 )
 
 const (
 	// A hiccup delays some runs. Only a growing backlog delays half of them this long.
-	longestMedianLag = 50 * time.Millisecond
+	longestMedianLag = load.OnTime
 	leastShareOfRate = 0.95
 )
 
@@ -28,8 +27,14 @@ func (t *trial) setLimits() {
 	if t.Kubelet || slices.ContainsFunc(t.targets, func(s probe.Spec) bool { return s.Close == probe.Graceful }) {
 		t.entries.Lifetime = limits.EntryLifeFIN
 	}
-	if t.ephemeral() {
-		t.entries.Ceiling = limits.Ports * uint64(t.destinations)
+	r := &t.result
+	r.TimeWaitMax, r.TimeoutSeconds = limits.TimeWait, t.timeout().Seconds()
+	if block := t.Socket.SourcePorts; t.ephemeral() {
+		t.entries.Ceiling, r.EphemeralPorts = limits.Ports*uint64(t.destinations), limits.Ports
+	} else if block.Low == 0 {
+		r.BlockPorts = uint64(ports.ProberBlock(ports.Ephemeral()).Size())
+	} else {
+		r.BlockPorts = uint64(block.High-block.Low) + 1
 	}
 }
 
@@ -58,7 +63,7 @@ func (t *trial) judge(totals load.Totals, danger string) {
 	if bad := r.Failures + r.Unknown; r.Probes == 0 {
 		t.find(true, "No probe finished.")
 	} else if bad > 0 {
-		t.find(true, "%s of %s probes did not pass. The first: %s", format.Count(bad), format.Count(r.Probes), printable.Line(totals.Complaint, 256))
+		t.judgeFailures(totals)
 	}
 	if r.Skipped > 0 {
 		t.find(true, "The rate did not hold: %s probes were skipped.", format.Count(r.Skipped))

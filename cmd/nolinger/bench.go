@@ -133,7 +133,9 @@ func (f *benchFlags) run(command *cobra.Command) error {
 	}
 	progress := newBenchProgress(command.ErrOrStderr(), f.options.Duration)
 	f.options.Progress = progress.show
+	origin := f.origin(command.Flags())
 	report, err := f.measure(command.Context())
+	report.Origin = origin
 	progress.clear()
 	if errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted")
@@ -175,7 +177,10 @@ func (f *benchFlags) print(out io.Writer, report bench.Report) error {
 	case f.compare || f.findMax:
 		return printJSON(out, report)
 	}
-	return printJSON(out, report.Runs[0])
+	return printJSON(out, struct {
+		Origin *bench.Origin `json:"origin"`
+		bench.Result
+	}{report.Origin, report.Runs[0]})
 }
 
 func (f *benchFlags) save(report bench.Report) error {

@@ -33,6 +33,8 @@ type Counts struct {
 type Limits struct {
 	// Ports is the ephemeral range less the reserved ports. Entries is 0 if the table has no limit.
 	Ports, Entries uint64
+	// TimeWait is how many sockets a namespace keeps in TIME_WAIT, or 0 if that cannot be read.
+	TimeWait uint64
 	// PortLife is how long a connection that ended with FIN keeps its port from the next.
 	PortLife time.Duration
 	// EntryLifeFIN and EntryLifeRST are how long an entry outlives its connection.
@@ -80,6 +82,7 @@ func (c *Census) openSockets(targetNamespace string, loopback bool) (err error) 
 		// A limit of 0 would mean that there is none.
 		c.Limits.Ports = max(*rules.Capacity, 1)
 	}
+	c.Limits.TimeWait, _ = sysctl.Number("ipv4/tcp_max_tw_buckets") // Unread, it is only not drawn.
 	// Unread, these leave the longer life, which errs towards a warning.
 	reuse, _ := sysctl.Number("ipv4/tcp_tw_reuse")
 	timestamps, _ := sysctl.Number("ipv4/tcp_timestamps")

@@ -8,8 +8,23 @@ import (
 	"strings"
 )
 
-// The plotting area, within a view box of 520 by 230.
-const left, right, top, bottom = 52.0, 504.0, 10.0, 204.0
+const (
+	// The plotting area, within a view box of 340 by 220, which a phone shows at about full size.
+	left, right, top, bottom = 48.0, 324.0, 10.0, 194.0
+	// farAbove is how many times the highest value a limit may be before it would flatten the lines.
+	farAbove = 4
+	// rowHeight is the room for a limit above the scale, and for the break below those.
+	rowHeight = 15
+)
+
+// A Limit is a level that the values are held against.
+type Limit struct {
+	Name  string
+	Value float64
+	// At and Above are set by [New]. Above is the label of a limit that is drawn above the scale.
+	At    int
+	Above string
+}
 
 // A Point is a value at a time in seconds.
 type Point struct{ Seconds, Value float64 }
@@ -22,14 +37,17 @@ type Tick struct {
 
 // A Chart has both axes from zero.
 type Chart struct {
-	Title string
-	X, Y  []Tick
+	Title  string
+	X, Y   []Tick
+	Limits []Limit
+	// Break is where the scale ends below a limit, or 0.
+	Break int
 	// Lines holds the points attribute of each series' polyline. It is nil if there is no point at all.
 	Lines []string
 }
 
-// New lays out series. Values that are counts get whole ticks.
-func New(title string, counts bool, series [][]Point) Chart {
+// New lays out series. Values that are counts get whole ticks. Limits come highest first.
+func New(title string, counts bool, series [][]Point, limits []Limit) Chart {
 	c := Chart{Title: title}
 	var longest, highest float64
 	for _, points := range series {
@@ -43,10 +61,29 @@ func New(title string, counts bool, series [][]Point) Chart {
 	if counts || highest == 0 {
 		highest = max(highest, 4)
 	}
+	ceiling, far := top, farAbove*highest
+	for _, limit := range limits {
+		if limit.Value > far {
+			limit.At, limit.Above = int(ceiling), label(limit.Value)
+			c.Break = limit.At + rowHeight*3/4
+			ceiling += rowHeight
+		} else {
+			highest = max(highest, limit.Value)
+		}
+		c.Limits = append(c.Limits, limit)
+	}
+	if c.Break > 0 {
+		ceiling += rowHeight / 2
+	}
 	xStep, yStep := step(longest), step(highest)
 	highest = math.Ceil(highest/yStep) * yStep
 	x := func(seconds float64) float64 { return left + (right-left)*seconds/longest }
-	y := func(value float64) float64 { return bottom - (bottom-top)*value/highest }
+	y := func(value float64) float64 { return bottom - (bottom-ceiling)*value/highest }
+	for i, limit := range c.Limits {
+		if limit.Above == "" {
+			c.Limits[i].At = int(math.Round(y(limit.Value)))
+		}
+	}
 	for i := 0.0; i*xStep <= longest*1.01; i++ {
 		c.X = append(c.X, Tick{int(x(i * xStep)), label(i*xStep) + " s"})
 	}
@@ -75,8 +112,10 @@ func step(span float64) float64 {
 }
 
 func label(value float64) string {
-	if value >= 10_000 {
-		return label(value/1000) + "k"
+	if value >= 999_500 {
+		return strconv.FormatFloat(value/1e6, 'g', 3, 64) + "M"
+	} else if value >= 10_000 {
+		return strconv.FormatFloat(value/1e3, 'g', 3, 64) + "k"
 	}
 	return strconv.FormatFloat(value, 'g', 5, 64)
 }

@@ -26,6 +26,9 @@ type Totals struct {
 	Latency   Quantiles
 	// Complaint is the message of the first run that did not pass.
 	Complaint string
+	// Complainer is the index of that run's probe. NotPassed counts such runs by that index.
+	Complainer int
+	NotPassed  map[int]uint64
 	// Carried counts the packet engine's runs. Where it was asked for, Uncarried counts the others by their note.
 	Carried   uint64
 	Uncarried map[string]uint64
@@ -44,14 +47,18 @@ type Meter struct {
 	// never stands in for a slow earlier one. It is nil when there is no rate.
 	owed             []uint64
 	all, recent, lag histogram
+	// next is when each probe is due again, once it has run.
+	next []time.Time
+	pace pace
 }
 
 // NewMeter expects runs in all from that many probes. With no runs it counts
 // whatever comes, and since nothing is ever due, latency is a run's duration.
 func NewMeter(probes int, runs uint64) *Meter {
 	m := &Meter{done: make(chan struct{}), totals: Totals{Owed: runs, Uncarried: map[string]uint64{}}, all: newHistogram(), recent: newHistogram(), lag: newHistogram()}
+	m.totals.NotPassed, m.pace.tallies = map[int]uint64{}, make([]tally, 1)
 	if runs > 0 {
-		m.owed = make([]uint64, probes)
+		m.owed, m.next = make([]uint64, probes), make([]time.Time, probes)
 		for i := range m.owed {
 			m.owed[i] = (runs + uint64(probes-1-i)) / uint64(probes)
 		}
@@ -68,9 +75,10 @@ func (m *Meter) Observe(run daemon.Run) {
 	defer m.mu.Unlock()
 	t := &m.totals
 	t.Made++
+	i, _ := strconv.Atoi(run.Spec.Name) // Schedule named it.
 	if m.owed == nil {
 		run.Lag = 0
-	} else if !m.settle(run) {
+	} else if !m.settle(i, run) {
 		return
 	}
 	t.Probes++
@@ -93,18 +101,21 @@ func (m *Meter) Observe(run daemon.Run) {
 	} else {
 		t.Unknown++
 	}
-	if t.Complaint == "" {
-		t.Complaint = run.Result.Message
+	if t.NotPassed[i]++; t.Complaint == "" {
+		t.Complaint, t.Complainer = run.Result.Message, i
 	}
 }
 
 // settle takes a run, and those that it skipped, off its probe's debt, if there is any.
-func (m *Meter) settle(run daemon.Run) bool {
-	i, _ := strconv.Atoi(run.Spec.Name) // Schedule named it.
+func (m *Meter) settle(i int, run daemon.Run) bool {
 	paid := min(m.owed[i], 1+run.Skipped)
 	if paid == 0 {
 		return false
 	}
+	due, period := run.Result.Time.Add(-run.Lag), run.Spec.Period
+	m.pace.made(due, run.Result.Time)
+	m.pace.missed(due.Add(period), period, paid-1)
+	m.next[i] = due.Add(time.Duration(paid) * period)
 	m.owed[i] -= paid
 	m.totals.Skipped += paid - 1
 	if m.totals.Owed -= paid; m.totals.Owed == 0 {
@@ -113,12 +124,13 @@ func (m *Meter) settle(run daemon.Run) bool {
 	return true
 }
 
-// Recent returns the number and the latency of the runs since it was last called.
-func (m *Meter) Recent() (runs int64, latency Quantiles) {
+// Recent ends an interval, and returns the number and the latency of the runs that finished in it.
+func (m *Meter) Recent(now time.Time) (runs int64, latency Quantiles) {
 	next := newHistogram()
 	m.mu.Lock()
 	recent := m.recent
 	m.recent = next
+	m.pace.cut(now)
 	m.mu.Unlock()
 	return recent.TotalCount(), recent.quantiles()
 }
@@ -128,7 +140,7 @@ func (m *Meter) Totals() Totals {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	t := m.totals
-	t.Uncarried = maps.Clone(t.Uncarried)
+	t.Uncarried, t.NotPassed = maps.Clone(t.Uncarried), maps.Clone(t.NotPassed)
 	t.Latency, t.MedianLag = m.all.quantiles(), time.Duration(m.lag.ValueAtQuantile(50))*time.Microsecond
 	return t
 }

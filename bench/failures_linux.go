@@ -1,0 +1,61 @@
+package bench
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/nolinger/nolinger/bench/internal/load"
+	"github.com/nolinger/nolinger/internal/report/format"
+	"github.com/nolinger/nolinger/internal/report/printable"
+	"github.com/nolinger/nolinger/probe"
+)
+
+// mostURLs bounds a finding. The JSON has them all.
+const mostURLs = 5
+
+var (
+	queryInText    = regexp.MustCompile(`\?[^\s"]+`)
+	passwordInText = regexp.MustCompile(`://[^\s"]*[^\s"/]@`)
+)
+
+// shownURL is a probe's URL less what may be a secret.
+func shownURL(spec probe.Spec) string {
+	spec.Name = ""
+	return spec.WithDefaults().Name
+}
+
+// hideSecrets is for a message that quotes a URL, as the kubelet's do.
+func hideSecrets(message string, spec probe.Spec) string {
+	if _, query, _ := strings.Cut(spec.Path, "?"); query != "" {
+		message = strings.ReplaceAll(message, "?"+query, "?***") // It may hold a space.
+	}
+	return queryInText.ReplaceAllString(passwordInText.ReplaceAllString(message, "://***@"), "?***")
+}
+
+// judgeFailures names the URLs whose probes did not pass.
+func (t *trial) judgeFailures(totals load.Totals) {
+	r := &t.result
+	target := func(probe int) probe.Spec { return t.targets[probe%len(t.targets)] }
+	counts := map[string]uint64{}
+	for i, runs := range totals.NotPassed {
+		counts[shownURL(target(i))] += runs
+	}
+	for url, runs := range counts {
+		r.FailedURLs = append(r.FailedURLs, FailedURL{url, runs})
+	}
+	slices.SortFunc(r.FailedURLs, func(a, b FailedURL) int { return cmp.Or(cmp.Compare(b.Probes, a.Probes), cmp.Compare(a.URL, b.URL)) })
+	first := target(totals.Complainer)
+	t.find(true, "%s of %s probes did not pass. The first, of %s: %s", format.Count(r.Failures+r.Unknown), format.Count(r.Probes),
+		printable.Line(shownURL(first), 256), printable.Line(hideSecrets(totals.Complaint, first), 256))
+	if len(r.FailedURLs) < 2 {
+		return
+	}
+	var worst []string
+	for _, failed := range r.FailedURLs[:min(len(r.FailedURLs), mostURLs)] {
+		worst = append(worst, fmt.Sprintf("%s (%s)", printable.Line(failed.URL, 256), format.Count(failed.Probes)))
+	}
+	t.find(true, "%s URLs did not pass, most often %s.", format.Count(uint64(len(r.FailedURLs))), strings.Join(worst, ", "))
+}
