@@ -3,7 +3,8 @@ package bench
 import "time"
 
 func (t *trial) sample(from, to time.Duration) {
-	runs, latency := t.meter.Recent(t.began.Add(to))
+	// A reading that comes late must not give the engine more time than the run had.
+	runs, latency := t.meter.Recent(t.began.Add(min(to, t.Duration)))
 	sample := Sample{to.Seconds(), float64(runs) / (to - from).Seconds(), Latency(latency), t.read(to)}
 	t.result.Samples = append(t.result.Samples, sample)
 	if t.Rate > 0 {

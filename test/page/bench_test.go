@@ -16,8 +16,8 @@ func TestBenchReportReadsOnAPhone(t *testing.T) {
 	failing := "http://" + serve(t, where, "127.0.0.1:0", app) + "/fail"
 	b := startBrowser(t, where)
 	for name, options := range map[string]string{
-		"compare": "--compare --rate 480 --targets 1 --duration 1s",
-		"search":  "--find-max --rate 2 --duration 1s -H X-" + strings.Repeat("Long", 40) + ":1 " + failing,
+		"compare": "--compare --rate 480 --targets 1 --duration 500ms",
+		"search":  "--find-max --rate 2 --duration 500ms -H X-" + strings.Repeat("Long", 40) + ":1 " + failing,
 	} {
 		file := filepath.Join(t.TempDir(), name+".html")
 		where.Start(t, exec.Command(program, append([]string{"bench", "--report", file}, strings.Fields(options)...)...)).Wait(t)

@@ -95,6 +95,9 @@ func New(title string, counts bool, series [][]Point, limits []Limit) Chart {
 		for _, p := range points {
 			fmt.Fprintf(&line, "%.1f,%.1f ", x(p.Seconds), y(p.Value))
 		}
+		if len(points) == 1 {
+			fmt.Fprintf(&line, "%.1f,%.1f", x(points[0].Seconds)-4, y(points[0].Value)) // One point alone draws nothing.
+		}
 		c.Lines = append(c.Lines, line.String())
 	}
 	return c
