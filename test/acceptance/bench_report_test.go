@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -41,7 +42,7 @@ func TestBenchReportSaysWhereItIsFromAndHoldsNoSecret(t *testing.T) {
 	shown, _, _ := strings.Cut(string(html), "<script")
 	for _, output := range []string{shown, compare.Stdout(), single.Stdout(), text.Stdout()} {
 		for _, want := range []string{host, release, "X-A: ***", "X-B: ***", "The first, of " + bad + "?***"} {
-			expectText(t, output, want)
+			expectText(t, output, regexp.QuoteMeta(want))
 		}
 	}
 	if all := string(html) + compare.Stdout() + single.Stdout() + text.Stdout() + text.Stderr(); strings.Contains(all, "hush") {
