@@ -44,6 +44,7 @@ func TestLabFiguresAgreeWithSSAndConntrack(t *testing.T) {
 	// Open files keep the lab's namespaces for the witnesses.
 	var namespaces []*os.File
 	options := smallLoad()
+	options.Rate, options.Duration = 50, 4*time.Second // the lab must outlast a late first sample
 	options.Progress = func(string, Sample) {
 		for pid := fmt.Sprint(os.Getpid()); len(namespaces) < 2; {
 			pid = childOf(pid)

@@ -96,7 +96,8 @@ podMonitor:
   enabled: false
   labels: {}
   # Further fields of the endpoint, such as interval, scheme, tlsConfig and basicAuth. The scheme is https if
-  # api.webConfigSecret turns on TLS, or cannot be read. Prometheus dials each node's address, so it then needs:
+  # api.webConfigSecret turns on TLS, or cannot be read and there is no basicAuth without tlsConfig.
+  # Prometheus dials each node's address, so it then needs:
   #   tlsConfig: {serverName: NAME-IN-THE-CERTIFICATE, ca: {secret: {name: SECRET, key: ca.crt}}}
   endpoint: {}
 

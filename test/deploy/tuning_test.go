@@ -114,11 +114,11 @@ func (c cluster) testScrapeScheme(t *testing.T) {
 		}
 	}
 	for secret, want := range map[string]string{
-		"": "http", "with-tls": "https", "passwords" + password: "http", "unseen": "https", "unseen,podMonitor.endpoint.scheme=http": "http",
+		"": "http", "with-tls": "https", "passwords" + password: "http", "unseen": "https", "unseen" + password: "http",
+		"unseen,podMonitor.endpoint.scheme=http": "http",
 	} {
 		same(t, secret, parseYAML[podMonitor](t, c.mustHelm(t, args(secret)...)).Spec.Endpoints[0].Scheme, want)
 	}
-	c.refuses(t, "podMonitor.endpoint.scheme", args("unseen"+password)...)
 	if notes := c.install(t, "secure", "--set=api.expose=true,podMonitor.enabled=true,api.webConfigSecret=with-tls"); !strings.Contains(notes, "serverName") {
 		t.Errorf("the notes do not say what Prometheus needs:\n%s", notes)
 	}

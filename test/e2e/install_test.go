@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -43,4 +44,18 @@ func TestInstallProbesOnlyChosenPods(t *testing.T) {
 		}
 		return err
 	})
+}
+
+func TestInstallAnswersKubectlExec(t *testing.T) {
+	for command, want := range map[string]string{"status": "The shield is on", "doctor": "onntrack"} {
+		eventually(t, func() error {
+			// An earlier test's trouble may still set the exit status.
+			screen, err := output("kubectl", "-n", "nolinger", "exec", "daemonset/nolinger", "--", "nolinger", command)
+			if !strings.Contains(screen, want) {
+				return errors.Join(err, fmt.Errorf("%s does not say %q:\n%s", command, want, screen))
+			}
+			t.Log("\n" + screen)
+			return nil
+		})
+	}
 }
