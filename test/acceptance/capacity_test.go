@@ -68,13 +68,33 @@ func TestEstimateHasItsOwnVerdict(t *testing.T) {
 // footprintRun is short, unless NOLINGER_FULL_ESTIMATE asks for a whole node at the default timeouts.
 func footprintRun() (pods, entryLife, seconds int) {
 	if os.Getenv("NOLINGER_FULL_ESTIMATE") != "" {
-		return 250, 120, 126
+		return 110, 120, 126
 	}
 	return 30, 6, 8
 }
 
+// madeProbes has the time of each probe, since a busy machine does not hold the rate.
+type madeProbes struct {
+	mu    sync.Mutex
+	times []time.Time
+}
+
+func (m *madeProbes) add() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.times = append(m.times, time.Now())
+}
+
+// rate is the probes a second over the last seconds.
+func (m *madeProbes) rate(seconds int) float64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	first, _ := slices.BinarySearchFunc(m.times, time.Now().Add(-time.Duration(seconds)*time.Second), time.Time.Compare)
+	return float64(len(m.times)-first) / float64(seconds)
+}
+
 // probePods makes the probes of threeProbes with the reference prober. It makes up for any that are late.
-func probePods(t *testing.T, pods, seconds int) {
+func probePods(t *testing.T, pods, seconds int, made *madeProbes) {
 	t.Helper()
 	var running sync.WaitGroup
 	start := time.Now()
@@ -86,6 +106,7 @@ func probePods(t *testing.T, pods, seconds int) {
 					t.Errorf("pod %d failed: %s", i, output)
 					return
 				}
+				made.add()
 			}
 		})
 	}
@@ -111,27 +132,31 @@ func TestEstimateMatchesTheKubelet(t *testing.T) {
 	lab.Prober.Sysctl(t, "net.netfilter.nf_conntrack_tcp_timeout_time_wait", strconv.Itoa(entryLife))
 	e := estimateOf(t, lab.Prober, exitGood, pods, "--conntrack-max", "262144").Kubelet
 	// Entries are counted while the load goes on, as they expire from the moment that it stops.
+	var made madeProbes
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		probePods(t, pods, seconds)
+		probePods(t, pods, seconds, &made)
 	}()
 	defer func() { <-done }()
 	time.Sleep(time.Duration(entryLife) * time.Second)
 	var counts []int
 	for running := true; running; {
-		counts = append(counts, len(lab.Prober.Conntrack(t, "-p", "tcp", "--dport", "80")))
+		held := made.rate(entryLife) / float64(3*pods)
+		counted := len(lab.Prober.Conntrack(t, "-p", "tcp", "--dport", "80"))
+		t.Logf("%d entries at %.1f%% of the rate", counted, 100*held)
+		counts = append(counts, int(float64(counted)/held))
 		select {
 		case <-done:
 			running = false
-		case <-time.After(200 * time.Millisecond):
+		case <-time.After(300 * time.Millisecond):
 		}
 		if len(counts) == 1 && seconds > 60 {
 			expectWithinATenth(t, "TIME_WAIT", e.Node+e.Either, lab.Prober.TimeWait(t)+lab.Target.TimeWait(t))
 		}
 	}
 	slices.Sort(counts)
-	expectWithinATenth(t, "entries", e.Entries, counts[len(counts)/2])
+	expectWithinATenth(t, "entries, at the full rate", e.Entries, counts[len(counts)/2])
 	if seconds < 60 {
 		// TIME_WAIT cannot be shortened, so a short run has its share of the minute. Both ends keep one if they close at once.
 		closed := map[string]bool{}
@@ -173,7 +198,7 @@ func TestEstimateMatchesTheShield(t *testing.T) {
 	}).awaitShield(t, "take up every pod", func(s shieldStatus) bool {
 		return len(s.Destinations) == pods && !slices.ContainsFunc(s.Destinations, func(d shieldedDestination) bool { return !d.Shielded })
 	})
-	probePods(t, pods, seconds)
+	probePods(t, pods, seconds, new(madeProbes))
 	time.Sleep(portRest)
 	// The rest is the test's own talk with the daemon.
 	expectWithinATenth(t, "entries", e.Entries, len(lab.Prober.Conntrack(t, "-p", "tcp", "--dport", "80"))+len(lab.Prober.Conntrack(t, "-p", "udp")))

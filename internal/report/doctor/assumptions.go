@@ -25,7 +25,7 @@ func (p *page) assumptions(e *capacity.Estimate) {
 			figure(e.Kubelet.Worst.Capacity), a.PortRange[0], a.PortRange[1], a.Reuse, figure(a.TimeWaitCap))
 	}
 	p.paragraph("  ports    ", ports+"; each pod has its own address, except with hostNetwork")
-	covered := fmt.Sprintf("on for %s, of %s at most", format.Counted(uint64(e.Shield.Shielded), "destination"), format.Count(shield.MaxDestinations))
+	covered := fmt.Sprintf("on, with the CPU that it needs, for %s of %s at most", format.Counted(uint64(e.Shield.Shielded), "destination"), format.Count(shield.MaxDestinations))
 	if n := e.Shield.Unshielded; n > 0 {
 		covered += fmt.Sprintf("; not for %s: past the limit, too busy, or at a name or another's address", format.Count(uint64(n)))
 	}

@@ -24,16 +24,26 @@ func (p *page) estimate(e *capacity.Estimate) {
 	}
 	p.footprints(e)
 	if len(e.Nodes) > 1 {
-		rows := [][]string{{"FULLEST NODES", "PODS", "PROBES/S", "ENTRIES", "KUBELET"}}
+		rows := [][]string{{"FULLEST NODES", "PODS", "ENTRIES", "KUBELET"}}
 		for _, n := range e.Nodes[:min(listed, len(e.Nodes))] {
 			rows = append(rows, []string{
-				cmp.Or(clip(n.Node, 26), noNode), format.Count(uint64(n.Pods)), rate(n.Rate), ofTable(n.ConntrackEntries, e.Assumed.ConntrackMax), fitLabel(n.Verdict),
+				cmp.Or(nodeName(n.Node), noNode), format.Count(uint64(n.Pods)), ofTable(n.ConntrackEntries, e.Assumed.ConntrackMax), fitLabel(n.Verdict),
 			})
 		}
 		p.table(rows)
 		p.more(len(e.Nodes)-listed, "in --json")
 	}
 	p.assumptions(e)
+}
+
+// nodeName keeps both ends, as some clouds' names differ at the start and others' at the end.
+func nodeName(name string) string {
+	const half = 18
+	runes := []rune(clip(name, maxText))
+	if len(runes) > 2*half+3 {
+		return string(runes[:half]) + "..." + string(runes[len(runes)-half:])
+	}
+	return string(runes)
 }
 
 // fitLabel shares no word with the machine's own verdict.
