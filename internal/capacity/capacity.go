@@ -55,7 +55,7 @@ func New(specs []probe.Spec, pods map[*probe.Container]*source.Pod, a Assumption
 			e.Shield.Why = "on " + cmp.Or(n.Node, "another node") + " " + e.Shield.Why
 		}
 	}
-	if c.Placement.Uncounted > 0 && a.PodsPerNode == 0 {
+	if c.Uncounted > 0 && a.PodsPerNode == 0 {
 		const why = "a number of replicas cannot be read, so it cannot be judged without --pods-per-node"
 		e.doubt(why)
 		e.Shield.doubt(why)

@@ -62,7 +62,7 @@ func TestSeccompDenialIsNamed(t *testing.T) {
 			d.awaitOnSockets(t, p.name, cause)
 			d.expectLess(t, "off", cause)
 			testlab.Eventually(t, "accounting to log the cause", func() bool { return len(d.logLines("accounting is partial.*"+cause)) > 0 })
-			said := map[string]string{"log": d.Stderr(), "shield": fmt.Sprintf("%s", d.get(t, "/api/v1/shield"))}
+			said := map[string]string{"log": d.Stderr(), "shield": d.get(t, "/api/v1/shield")}
 			d.stop(t)
 			doctor := launch{args: []string{"doctor", "--watch", "0s"}, prepare: denying(unix.SYS_BPF, errno)}.start(t, lab.Prober)
 			doctor.Wait(t)
