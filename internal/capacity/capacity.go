@@ -55,12 +55,26 @@ func New(specs []probe.Spec, pods map[*probe.Container]*source.Pod, a Assumption
 			e.Shield.Why = "on " + cmp.Or(n.Node, "another node") + " " + e.Shield.Why
 		}
 	}
-	if c.Uncounted > 0 && a.PodsPerNode == 0 {
-		const why = "a number of replicas cannot be read, so it cannot be judged without --pods-per-node"
+	if why := c.unanswered(a.PodsPerNode); why != "" {
 		e.doubt(why)
 		e.Shield.doubt(why)
 	}
 	return e
+}
+
+// unanswered says why a pass would not answer the question, or is empty.
+func (c *cluster) unanswered(podsPerNode int) string {
+	switch {
+	case podsPerNode == 0 && c.Uncounted > 0:
+		return "a number of replicas cannot be read, so it cannot be judged without --pods-per-node"
+	case podsPerNode == 0 || c.scalable || c.LooseOnly():
+		return ""
+	case c.Idle > 0:
+		return "--pods-per-node has no pod to multiply, as those that are ended, suspended or scaled to 0 are left out"
+	case c.DaemonSets+c.OnNodes+c.Unplaced > 0:
+		return "--pods-per-node has no pod to multiply, as a DaemonSet has one a node"
+	}
+	return "--pods-per-node has no pod to multiply, as the files hold no probe"
 }
 
 func newNode(name string, members []member, a Assumptions) Node {

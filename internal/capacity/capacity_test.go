@@ -148,3 +148,19 @@ func TestPastTheShieldsLimit(t *testing.T) {
 		t.Errorf("%+v", got)
 	}
 }
+
+func TestNothingToMultiplyIsNoPass(t *testing.T) {
+	daemon := workload("DaemonSet", "name: agent", "", "")
+	for text, want := range map[string]node.Verdict{
+		deployment("web", 0, ""):          node.Unknown,
+		deployment("web", 0, "") + daemon: node.Unknown,
+		daemon:                            node.Unknown,
+		"probes: []":                      node.Unknown,
+		deployment("web", 1, "") + daemon: node.OK,
+		strings.Replace(deployment("web", 1, ""), "tcpSocket: {port: 80}", "exec: {command: [ls]}", 1): node.OK,
+	} {
+		if e := estimate(t, text, laptop, 250, 262144); e.Verdict != want || e.Shield.Verdict != want {
+			t.Errorf("%s: %+v, and with the shield %+v", text, e.Judgement, e.Shield.Judgement)
+		}
+	}
+}

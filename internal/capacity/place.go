@@ -44,6 +44,8 @@ type cluster struct {
 	loose             member
 	// idle is the probes of the pods that make no load.
 	idle int
+	// scalable is set if there is a pod that a node could have more of.
+	scalable bool
 }
 
 func newCluster(specs []probe.Spec, pods map[*probe.Container]*source.Pod) *cluster {
@@ -91,6 +93,7 @@ func discountListed(members []member) {
 }
 
 func (c *cluster) add(m member) {
+	c.scalable = c.scalable || m.count > 0 && !m.pod.Daemon
 	switch {
 	case m.pod.Replicas == 0:
 		c.Idle++
