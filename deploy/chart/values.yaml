@@ -1,4 +1,5 @@
-# false installs nothing. A parent chart can use it as the dependency's condition.
+# false installs nothing. A parent chart can use it as the dependency's condition,
+# but Helm then skips the chart, and with it the checks under removal.
 enabled: true
 
 # Objects are named RELEASE, or in a subchart RELEASE-nolinger or RELEASE-ALIAS. These make it RELEASE-NAME, or NAME.
@@ -66,7 +67,7 @@ removal:
   # One hook refuses an uninstall while pods are gated, and another clears the Node condition afterwards.
   # auto: only where Helm sees a cluster that can run them. Set true for Argo CD, which only renders.
   hooks: auto
-  # Lets an upgrade set readinessGates=false although pods have the gate.
+  # Lets an upgrade set readinessGates=false or enabled=false although pods have the gate.
   strandGatedPods: false
 
 # Count the ports held inside each pod's network namespace. This adds

@@ -45,6 +45,11 @@ func TestRemoval(t *testing.T) {
 	if text := c.mustHelm(t, "template", chart, "--set=removal.hooks=true"); !strings.Contains(text, "pre-delete") || !strings.Contains(text, "post-delete") {
 		t.Error("removal.hooks=true must give both hooks")
 	}
+	job := c.mustHelm(t, "template", chart, "--show-only=templates/removal-clear.yaml", "--set=removal.hooks=true,podLabels.team=net",
+		"--set=affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms[0].matchExpressions[0].key=pool")
+	if !strings.Contains(job, "team: net") || !strings.Contains(job, "key: pool") {
+		t.Errorf("the Job's pod needs the daemons' own labels and node affinity:\n%s", job)
+	}
 	// With no controller, no Job may be waited for.
 	c.install(t, "leaving")
 	c.mustHelm(t, "uninstall", "leaving", "--timeout=20s")
@@ -63,6 +68,7 @@ func TestRemoval(t *testing.T) {
 	testlab.Eventually(t, "admission to know the gated pods", func() bool { return strings.Contains(c.tryGuard(t), named) })
 
 	c.expectRefusal(t, c.upgrade("readinessGates=false"), named, "removal.strandGatedPods=true")
+	c.expectRefusal(t, c.upgrade("enabled=false"), named, "with enabled=false")
 	c.mustHelm(t, append(c.upgrade("readinessGates=false,removal.strandGatedPods=true"), "--dry-run=server")...)
 	c.expectRefusal(t, []string{"uninstall", "leaving"}, named, "--no-hooks")
 	c.Kubectl(t, "", "get", "daemonset/leaving", "clusterrolebinding/leaving")
@@ -80,6 +86,10 @@ func TestRemoval(t *testing.T) {
 	c.mustHelm(t, c.upgrade("explain=false")...)
 	if got := c.nodesWithCondition(t); got != 2 {
 		t.Errorf("after a restart and an ordinary upgrade, %d nodes have the condition, want 2", got)
+	}
+	off := c.mustHelm(t, append(c.upgrade("enabled=false"), "--dry-run=server")...)
+	if !strings.Contains(off, "post-upgrade") || strings.Contains(off, "pre-delete") || strings.Contains(off, "kind: DaemonSet") {
+		t.Errorf("enabled=false must clear the nodes, and keep nothing else:\n%s", off)
 	}
 	c.expectCleared(t, c.upgrade("nodeCondition=false,readinessGates=false"))
 

@@ -9,3 +9,11 @@ gives none, as kubectl would apply them at once, and no Job is made where nothin
 {{- else if lookup "v1" "Namespace" "" "kube-system" }}true
 {{- end -}}
 {{- end }}
+
+{{/* Empty unless this upgrade takes the daemons away with enabled=false. A parent's condition hides that from the chart. */}}
+{{- define "nolinger.turningOff" -}}
+{{- if and .Release.IsUpgrade (not (include "nolinger.enabled" .)) }}
+  {{- $old := lookup "apps/v1" "DaemonSet" .Release.Namespace (include "nolinger.fullname" .) }}
+  {{- if eq (dig "spec" "selector" "matchLabels" "app.kubernetes.io/name" "" $old) "nolinger" }}true{{ end }}
+{{- end }}
+{{- end }}

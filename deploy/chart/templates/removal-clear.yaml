@@ -1,6 +1,7 @@
-{{- if and (include "nolinger.enabled" .) (include "nolinger.hooks" (dict "root" . "job" true)) }}
+{{- $off := include "nolinger.turningOff" . }}
+{{- if and (or $off (include "nolinger.enabled" .)) (include "nolinger.hooks" (dict "root" . "job" true)) }}
 {{- $events := "" }}
-{{- if .Values.nodeCondition }}
+{{- if and .Values.nodeCondition (not $off) }}
 {{- $events = "post-delete" }}
 {{- else if .Release.IsUpgrade }}
 {{- range (lookup "v1" "Node" "" "").items }}
@@ -64,6 +65,10 @@ spec:
   template:
     # Without the chart's labels, so that the DaemonSet does not take the pod for its own.
     metadata:
+      {{- with mergeOverwrite (dict) (.Values.commonLabels | default dict) (.Values.podLabels | default dict) }}
+      labels:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
       annotations:
         sidecar.istio.io/inject: "false"
         linkerd.io/inject: disabled
@@ -73,6 +78,11 @@ spec:
       {{- with .Values.nodeSelector }}
       nodeSelector:
         {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with (.Values.affinity | default dict).nodeAffinity }}
+      affinity:
+        nodeAffinity:
+          {{- toYaml . | nindent 10 }}
       {{- end }}
       # One that tolerated every taint could be put on a dead node.
       tolerations:

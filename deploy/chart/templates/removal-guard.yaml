@@ -1,7 +1,8 @@
-{{- if include "nolinger.enabled" . }}
+{{- $off := include "nolinger.turningOff" . }}
+{{- if or $off (include "nolinger.enabled" .) }}
 {{- $name := include "nolinger.fullname" . }}
 {{- $wayOn := "First remove the readiness gate nolinger.io/ready from their workloads; kubectl get pods -A -o wide shows all gates." }}
-{{- if and .Release.IsUpgrade (not .Values.readinessGates) (not (.Values.removal | default dict).strandGatedPods) }}
+{{- if and .Release.IsUpgrade (or $off (not .Values.readinessGates)) (not (.Values.removal | default dict).strandGatedPods) }}
 {{- /* Only the upgrade that turns them off is refused. */}}
 {{- if not (lookup "apps/v1" "DaemonSet" .Release.Namespace $name | dig "spec" dict | toJson | contains "\"--readiness-gates=false\"") }}
 {{- $gated := list }}
@@ -12,11 +13,11 @@
 {{- end }}
 {{- with $gated }}
 {{- $more := ternary (printf " and %d more" (sub (len .) 5)) "" (gt (len .) 5) }}
-{{- fail (printf "with readinessGates=false, nothing would write the gates of these pods: %s%s. %s To go on anyway, set removal.strandGatedPods=true." (slice . 0 (min 5 (len .)) | join ", ") $more $wayOn) }}
+{{- fail (printf "with %s=false, nothing would write the gates of these pods: %s%s. %s To go on anyway, set removal.strandGatedPods=true." (empty $off | ternary "readinessGates" "enabled") (slice . 0 (min 5 (len .)) | join ", ") $more $wayOn) }}
 {{- end }}
 {{- end }}
 {{- end }}
-{{- if and .Values.readinessGates (include "nolinger.hooks" (dict "root" .)) }}
+{{- if and (not $off) .Values.readinessGates (include "nolinger.hooks" (dict "root" .)) }}
 # Helm makes this before it removes anything, and stops if the policy below refuses it. No pod has to run.
 apiVersion: v1
 kind: ConfigMap
