@@ -111,9 +111,14 @@ static __always_inline void deliver(struct __sk_buff *skb, __u32 index, __u32 tc
 	arrival->at = bpf_ktime_get_ns();
 	arrival->slot = index;
 	arrival->size = 0;
-	barrier_var(size);
-	if (size >= 1 && size <= room && !bpf_skb_load_bytes(skb, ETHERNET_SIZE, arrival + 1, size))
-		arrival->size = size;
+	// Before Linux 6.8, only an addition shows the verifier that a size is not zero.
+	__u64 last = size - 1;
+	barrier_var(last);
+	if (last < room) {
+		barrier_var(last);
+		if (!bpf_skb_load_bytes(skb, ETHERNET_SIZE, arrival + 1, last + 1))
+			arrival->size = size;
+	}
 	arrival->is_vouched = is_vouched(skb, tcp_at);
 	bpf_ringbuf_submit(arrival, __sync_lock_test_and_set(&shared->wants_waking, 0) ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }

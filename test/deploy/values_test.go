@@ -72,7 +72,7 @@ func (c cluster) testUsualValues(t *testing.T) {
 		{pod.Spec.Volumes[1].Secret.SecretName, "client-tls"},
 		{string(pod.Spec.DNSPolicy), "ClusterFirstWithHostNet"},
 		{pod.Spec.DNSConfig.Searches[0], "corp.example"},
-		{daemon.Env[1].Name, "GOMAXPROCS"},
+		{daemon.Env[len(daemon.Env)-1].Name, "GOMAXPROCS"},
 		{daemon.EnvFrom[0].SecretRef.Name, "tokens"},
 		{string(daemon.ImagePullPolicy), "Always"},
 		{pod.Spec.ServiceAccountName, "prober"},
