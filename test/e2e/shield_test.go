@@ -114,8 +114,9 @@ func survive(t *testing.T, healthy []*pod, begin shortage, late *pod) restartTim
 	got := tallyOf(t, healthy...).since(before)
 	through = shieldDocument(t).Totals.ThroughShortage - through
 	t.Logf("%v; the shield counts %d through the shortage", got, through)
-	if due := len(healthy) * int(shortFor.Seconds()); got.restarts > 0 || got.failed > 0 || got.passed < due/2 || through < due/2 {
-		t.Errorf("want no restart, no failure, and most of %d probes", due)
+	// A pod may lose the one probe that begins as the shortage does, before the daemon can know of it.
+	if due := len(healthy) * int(shortFor.Seconds()); got.restarts > 0 || got.failed > len(healthy) || got.passed < due/2 || through < due/2 {
+		t.Errorf("want no restart, at most one failure a pod, and most of %d probes", due)
 	}
 	if late != nil {
 		if got := tallyOf(t, late); got.restarts > 0 || got.failed > 0 {
