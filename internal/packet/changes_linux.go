@@ -11,6 +11,8 @@ import (
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
+
+	"github.com/nolinger/nolinger/internal/kernel/nlmsg"
 )
 
 // changes signals that the kernel's links, addresses, routes or rules have changed, or a neighbour in use.
@@ -55,12 +57,28 @@ func (c *changes) read() {
 	}
 }
 
-// matters passes over the neighbours' constant changes of state.
 func (c *changes) matters(message syscall.NetlinkMessage) bool {
-	if message.Header.Type != unix.RTM_NEWNEIGH {
-		return message.Header.Type != unix.RTM_DELNEIGH && message.Header.Type != unix.RTM_GETNEIGH
+	switch message.Header.Type {
+	case unix.RTM_NEWADDR, unix.RTM_DELADDR:
+		return !needsZone(nlmsg.Attribute(message.Data[unix.SizeofIfAddrmsg:], unix.IFA_ADDRESS))
+	case unix.RTM_NEWROUTE, unix.RTM_DELROUTE:
+		return !needsZone(nlmsg.Attribute(message.Data[unix.SizeofRtMsg:], unix.RTA_DST))
+	case unix.RTM_NEWNEIGH:
+		return c.hasMoved(message.Data)
+	case unix.RTM_DELNEIGH, unix.RTM_GETNEIGH:
+		return false
 	}
-	entry, err := netlink.NeighDeserialize(message.Data)
+	return true
+}
+
+// needsZone tells the addresses and routes that IPv6 gives every new link, and that the engine never uses.
+func needsZone(ip net.IP) bool {
+	return len(ip) == net.IPv6len && (ip.IsLinkLocalUnicast() || ip.IsMulticast())
+}
+
+// hasMoved passes over the neighbours' constant changes of state.
+func (c *changes) hasMoved(message []byte) bool {
+	entry, err := netlink.NeighDeserialize(message)
 	if err != nil || len(entry.HardwareAddr) == 0 {
 		return false
 	}

@@ -44,17 +44,18 @@ type hop struct {
 
 func (w *way) neighbourMAC() net.HardwareAddr { return w.header[:6] }
 
-// A survey asks the kernel about each address and link once.
+// A survey asks the kernel about each address, link and neighbour once.
 type survey struct {
 	handle *netlink.Handle
 	ways   map[netip.Addr]way
 	links  map[int]netlink.Link
+	macs   map[hop]net.HardwareAddr
 }
 
 // wayTo may keep the neighbour of the old way: our frames do not count as its use, so the kernel may drop its entry.
 func (s *survey) wayTo(destination netip.Addr, old *way) way {
 	if s.ways == nil {
-		s.ways, s.links = map[netip.Addr]way{}, map[int]netlink.Link{}
+		s.ways, s.links, s.macs = map[netip.Addr]way{}, map[int]netlink.Link{}, map[hop]net.HardwareAddr{}
 	}
 	found, known := s.ways[destination]
 	if !known {
@@ -91,10 +92,9 @@ func (s *survey) lookUp(destination netip.Addr, old, w *way) error {
 		gateway = via.Addr
 	}
 	w.hop, w.ingress, w.preferred = hop{link.Index, cmp.Or(address(gateway), destination)}, link.Index, address(route.Src)
-	entry, err := neighbour.Get(link.Index, w.neighbour)
-	switch {
-	case err == nil && len(entry.HardwareAddr) == 6:
-		copy(w.header[:], entry.HardwareAddr)
+	switch mac := s.mac(w.hop); {
+	case len(mac) == 6:
+		copy(w.header[:], mac)
 	case old.unsuited == "" && old.hop == w.hop:
 		copy(w.header[:], old.neighbourMAC())
 	default:
@@ -123,6 +123,16 @@ func (s *survey) link(index int) (link netlink.Link, err error) {
 		s.links[index] = link
 	}
 	return link, nil
+}
+
+// mac is empty if the kernel knows none.
+func (s *survey) mac(h hop) net.HardwareAddr {
+	if s.macs[h] == nil {
+		if entry, err := neighbour.Get(h.link, h.neighbour); err == nil {
+			s.macs[h] = entry.HardwareAddr
+		}
+	}
+	return s.macs[h]
 }
 
 func address(ip net.IP) netip.Addr {
