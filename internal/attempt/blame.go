@@ -24,6 +24,8 @@ type Node interface {
 	OverflowsRose(start, end time.Time) bool
 	// LacksNeighbour reports that the next hop is known to have no entry.
 	LacksNeighbour(destination netip.Addr) bool
+	// TracksConnections reports, without waiting, that the conntrack table is in use.
+	TracksConnections() bool
 	// UnreadTables names the data paths that track connections where these questions do not reach.
 	UnreadTables() []string
 }
@@ -64,6 +66,11 @@ func (a *Attempt) Judge(node Node, timeout, lost time.Duration) probe.Result {
 		return result
 	case node.OverflowsRose(start, end) && node.LacksNeighbour(a.Destination.Addr()):
 		return blameNode(a.Result, probe.ReasonNoBuffers, "the node's neighbour table was full")
+	// That is no proof: a rule may also exempt the probe from tracking, or put it in another zone.
+	case a.Untracked && node.TracksConnections() && len(node.UnreadTables()) == 0:
+		result := a.Result
+		result.Message += "; conntrack has no entry for it, as when a rule on this node drops it"
+		return result
 	case a.isLocal:
 		return a.withAcceptQueue()
 	default:

@@ -17,6 +17,7 @@ type healthyNode struct{}
 func (healthyNode) DropsRose(_, _ time.Time) bool        { return false }
 func (healthyNode) LacksNATPort() bool                   { return false }
 func (healthyNode) InsertFailedRose(_, _ time.Time) bool { return false }
+func (healthyNode) TracksConnections() bool              { return false }
 func (healthyNode) UnreadTables() []string               { return nil }
 func (healthyNode) NearlyFullSince(time.Time) bool       { return false }
 func (healthyNode) OverflowsRose(_, _ time.Time) bool    { return false }

@@ -14,10 +14,9 @@ import (
 
 // tableDump is one pass over the conntrack table.
 type tableDump struct {
-	taken     time.Time
-	holders   []Holder
+	tableShares
+	earlier   pastShares
 	noNATPort *finding.Fact
-	live      uint64
 	states    map[string]uint64
 	// growing is the state that gained most since the dump before, less our own.
 	growing *stateEntries
@@ -47,7 +46,7 @@ func dumpTable(ownPorts [2]uint16, previous *tableDump) (*tableDump, error) {
 	if err != nil {
 		return nil, err
 	}
-	table, byState := &tableDump{taken: time.Now(), states: map[string]uint64{}}, new([len(stateNames)]stateEntries)
+	table, byState := &tableDump{tableShares: tableShares{taken: time.Now()}, states: map[string]uint64{}}, new([len(stateNames)]stateEntries)
 	var all [len(stateNames)]uint64
 	holders, nat := newHolderCount(), newNATCount()
 	isLocal := func(address netip.Addr) bool { return address.IsLoopback() || local[address] }
@@ -81,6 +80,10 @@ func dumpTable(ownPorts [2]uint16, previous *tableDump) (*tableDump, error) {
 			most, table.growing = gain, &byState[state]
 		}
 	}
+	if previous != nil {
+		table.earlier = previous.earlier
+	}
+	table.earlier = table.earlier.with(table.tableShares)
 	return table, nil
 }
 

@@ -11,6 +11,7 @@ import (
 type tableInputs struct {
 	losses
 	noNATPort *finding.Fact
+	grower    *Holder
 }
 
 func (s *Snapshot) findFullTable() {
@@ -42,6 +43,11 @@ func (s *Snapshot) findFullTable() {
 		return
 	}
 	inUse.SecondsLeft = clone(table.SecondsToExhaustion)
+	if !Crowded.Reached(inUse.Count, inUse.Limit) { // only a forecast can warn, and the fullest holder may have no part in that
+		if grower := in.grower.asOf(table.HoldersAt); grower != inUse.Holder {
+			inUse.Holder, inUse.Detail = grower, ""
+		}
+	}
 	if severity := grade(inUse.Count, inUse.Limit, inUse.SecondsLeft); severity != OK {
 		s.add(severity, inUse)
 	}
@@ -49,7 +55,7 @@ func (s *Snapshot) findFullTable() {
 
 func (s *Snapshot) entriesInUse() finding.Fact {
 	table := s.Conntrack
-	fact := finding.Fact{Kind: finding.EntriesInUse, Count: orZero(table.Entries), Limit: orZero(table.Max), Holder: TableHolder(s)}
+	fact := finding.Fact{Kind: finding.EntriesInUse, Count: orZero(table.Entries), Limit: orZero(table.Max), Holder: table.fullestHolder()}
 	for state, count := range table.States {
 		if count > fact.Count/2 {
 			fact.Detail = state
@@ -58,10 +64,9 @@ func (s *Snapshot) entriesInUse() finding.Fact {
 	return fact
 }
 
-// TableHolder is who fills the table, or zero if that is not known. The first holder
+// fullestHolder is who fills the table, or zero if that is not known. The first holder
 // must have a quarter of the entries, or a tenth and twice as many as the next.
-func TableHolder(s *Snapshot) finding.Holder {
-	table := s.Conntrack
+func (table Table) fullestHolder() finding.Holder {
 	if len(table.Holders) == 0 {
 		return finding.Holder{}
 	}
@@ -77,12 +82,20 @@ func TableHolder(s *Snapshot) finding.Holder {
 	if 4*first.Entries < all && (10*first.Entries < all || !standsOut) {
 		return finding.Holder{}
 	}
-	holder := finding.Holder{Source: first.Source, Local: first.Local, Pod: first.Pod, Protocol: first.Protocol, State: first.State, Entries: first.Entries}
-	if first.DestinationEntries > first.Entries/2 {
-		holder.Destination = first.Destination
+	return first.asOf(table.HoldersAt)
+}
+
+// asOf makes a finding's holder of one that was counted at some time. It is zero for nil.
+func (h *Holder) asOf(counted time.Time) finding.Holder {
+	if h == nil {
+		return finding.Holder{}
 	}
-	if time.Since(table.HoldersAt) > 10*time.Second {
-		holder.At = table.HoldersAt
+	holder := finding.Holder{Source: h.Source, Local: h.Local, Pod: h.Pod, Protocol: h.Protocol, State: h.State, Entries: h.Entries}
+	if h.DestinationEntries > h.Entries/2 {
+		holder.Destination = h.Destination
+	}
+	if time.Since(counted) > 10*time.Second {
+		holder.At = counted
 	}
 	return holder
 }

@@ -82,8 +82,11 @@ type reading struct {
 	value float64
 }
 
-// trendSpan is the least time over which growth is believed.
-const trendSpan = 4 * time.Second
+// Growth is believed from trendNoise in trendSpan.
+const (
+	trendSpan  = 4 * time.Second
+	trendNoise = 8
+)
 
 // with adds a reading, and drops those that growth no longer needs.
 func (t trend) with(at time.Time, value float64) trend {
@@ -119,11 +122,10 @@ func (t trend) latest() float64 {
 
 // growth is the rise a second if two spans in a row show it, and otherwise zero.
 func (t trend) growth() float64 {
-	const noise = 8
 	last := len(t) - 1
 	middle := t.before(last)
 	first := t.before(middle)
-	if first < 0 || min(t[last].value-t[middle].value, t[middle].value-t[first].value) < noise {
+	if first < 0 || min(t[last].value-t[middle].value, t[middle].value-t[first].value) < trendNoise {
 		return 0
 	}
 	newer, older := t.slope(middle, last), t.slope(first, middle)

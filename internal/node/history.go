@@ -113,6 +113,12 @@ func (h *History) NearlyFullSince(start time.Time) bool {
 	return last.NearlyFull || last.nearlyFullAt.After(start)
 }
 
+// TracksConnections reports that the last reading found entries in the table.
+func (h *History) TracksConnections() bool {
+	last := h.latest.Load()
+	return last != nil && orZero(last.Entries) > 0
+}
+
 // LacksNeighbour reports that the next hop towards destination is known to have no entry.
 func (h *History) LacksNeighbour(destination netip.Addr) bool { return h.ReadNoNeighbour(destination) }
 

@@ -79,6 +79,9 @@ func (v *survey) fillTable(table *Table, sample *Sample) {
 
 func (v *survey) tableInputs(sample *Sample) tableInputs {
 	in := tableInputs{losses: sample.losses}
+	if v.entries != nil && !sample.drain.voids(v.entries.taken, v.entries.live) {
+		in.grower = v.entries.growerSince(v.entries.earlier.older)
+	}
 	if v.entries != nil && in.clashed.since.Sub(v.entries.taken) < troubleMemory {
 		in.noNATPort = v.entries.noNATPort
 	}

@@ -211,6 +211,28 @@ func TestARouteIsLost(t *testing.T) {
 	}
 }
 
+func TestADropOnTheNodeIsToldFromOneBeyondIt(t *testing.T) {
+	t.Parallel()
+	lab := dryLab(t)
+	const drop = "table ip wall { chain c { type filter hook %s priority 0; ip daddr %s drop; }; }"
+	lab.Prober.Nft(t, fmt.Sprintf(drop, "output", testlab.TargetIPv4(1)))
+	lab.Target.Nft(t, fmt.Sprintf(drop, "input", testlab.TargetIPv4(2)))
+	startHog(t, lab.Prober, keepsOpen, 1, target(0))
+	d := startDaemon(t, lab.Prober, launch{args: []string{"-f", probeFile(t,
+		probe{name: "here", url: "tcp://" + target(1), period: 100 * time.Millisecond, timeout: 400 * time.Millisecond},
+		probe{name: "beyond", url: "tcp://" + target(2), period: 100 * time.Millisecond, timeout: 400 * time.Millisecond})}})
+	for name, onNode := range map[string]bool{"here": true, "beyond": false} {
+		last := d.awaitState(t, name, "failure").Last
+		testlab.Eventually(t, name+" to time out, with no stall", func() bool {
+			last = d.awaitState(t, name, "failure").Last
+			return last.Reason == "connect_timeout"
+		})
+		if strings.Contains(last.Message, "a rule on this node") != onNode {
+			t.Errorf("%s: %+v", name, last)
+		}
+	}
+}
+
 func TestBusyNodesRaiseNothing(t *testing.T) {
 	for name, load := range map[string]func(*testing.T, *testlab.Pair){
 		"four source addresses": func(t *testing.T, lab *testlab.Pair) {

@@ -1,6 +1,8 @@
 package pressure
 
 import (
+	"net/netip"
+	"strings"
 	"testing"
 	"time"
 
@@ -30,5 +32,17 @@ func TestTheConditionDoesNotFlap(t *testing.T) {
 		if got := j.next(read(&node, j.current.status == corev1.ConditionTrue), time.Unix(step.second, 0)); got.status != step.want {
 			t.Fatalf("%+v: got %+v", step, got)
 		}
+	}
+}
+
+func TestTheConditionNamesThePodThatFillsTheTable(t *testing.T) {
+	node := conntrack.Snapshot{Verdict: conntrack.Critical, Conntrack: conntrack.Table{
+		Entries: new(uint64(95)), Max: new(uint64(100)), HoldersAt: time.Now(),
+		Holders: []conntrack.Holder{{Source: netip.MustParseAddr("198.18.1.7"), Pod: "batch/resolver", Protocol: "udp", Entries: 80}},
+	}}
+	node.Consumers = []conntrack.Consumer{{Name: "bystander", HeldPorts: new(uint64(5000))}}
+	got := new(judge).next(read(&node, false), time.Now())
+	if !strings.Contains(got.message, "pod batch/resolver (198.18.1.7) holds 80 UDP entries") || strings.Contains(got.message, "bystander") {
+		t.Errorf("%+v", got)
 	}
 }
