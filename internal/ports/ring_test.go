@@ -189,3 +189,21 @@ func TestANewProcessDoesNotBeginOnAnOldOnesPort(t *testing.T) {
 		seen[lease.Port] = true
 	}
 }
+
+func TestLastConnectionsDoNotWidenTheRing(t *testing.T) {
+	table := newTable(Range{100, 199}, 0, epoch)
+	table.Take(somewhere, false, epoch) // waits for a greeting
+	occupied := map[uint16]bool{}
+	for range 50 {
+		lease, _ := table.Take(somewhere, false, epoch)
+		if occupied[lease.Port] {
+			lease.Release(Occupied, epoch)
+			continue
+		}
+		occupied[lease.Port] = lease.IsLast
+		lease.Release(Clean, epoch)
+	}
+	if want := map[uint16]bool{101: true, 102: false}; !maps.Equal(occupied, want) {
+		t.Errorf("the ports and whether a slow target occupies them: %v", occupied)
+	}
+}

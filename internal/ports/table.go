@@ -79,7 +79,9 @@ func (t *Table) Take(destination netip.AddrPort, hedge bool, at time.Time) (Leas
 	lease := Lease{
 		ring: r, Index: index, Port: r.port(index), Reused: !s.wasRefused && (!r.failing || readyAt > now),
 		WantsSource: !s.hasEntry, AwaitsGreeting: now >= r.greetingDueAt, MayGreet: r.greetingDueAt == 0,
-		IsLast: index > 0 && index == len(r.slots)-1, // the highest port serves only a peak
+		// The highest port serves only a peak. But a last connection occupies its tuple until
+		// the target's ACK, so one on the port after an occupied one would go on widening the ring.
+		IsLast: index > 0 && index == len(r.slots)-1 && r.slots[index-1].backoff == 0,
 	}
 	if gap := now - r.takenAt; !hedge && now+gap+gap/4 >= r.endsAt && !t.caution.KeepPorts {
 		lease.IsLast, r.endsAt = true, now
