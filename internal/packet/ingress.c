@@ -126,9 +126,10 @@ static __always_inline void deliver(struct __sk_buff *skb, __u32 index, __u32 tc
 SEC("tcx/ingress")
 int take_replies(struct __sk_buff *skb)
 {
-	__u32 ip[10], tcp_at, *addresses;
+	// Unless these are zeroed, Linux 7.3 loads the program only with CAP_PERFMON.
+	__u32 ip[10] = {}, tcp_at, *addresses;
 	__u8 *bytes = (__u8 *)ip;
-	struct tcp_start tcp;
+	struct tcp_start tcp = {};
 	int is_ipv6 = skb->protocol == bpf_htons(ETH_P_IPV6);
 
 	// The shortest IPv4 segment is as long as an IPv6 header.
