@@ -115,11 +115,9 @@ func (l *lender) open(destinations map[netip.AddrPort]*destination, now time.Tim
 			}
 		}
 		delete(l.inherited, address)
-		for _, source := range left[address] {
-			// Only a port that a connect could take was ever reserved.
-			bit := r.bitOf(source.Port())
-			w := &wait{ring: r, bit: bit, source: source.Addr(), timestamps: r.entries[bit] != nil, ended: now, rest: restUnacknowledged, due: now}
-			if r.entries[bit] == nil {
+		for bit, sources := range r.sourcesByBit(left[address]) {
+			w := &wait{ring: r, bit: bit, laterSources: sources, ended: now, rest: restUnacknowledged, due: now}
+			if w.takeNextSource(); r.entries[bit] == nil {
 				w.due = now.Add(time.Duration(leftovers/leftoversPerTick) * tick)
 				leftovers++
 			}
@@ -221,7 +219,11 @@ func (l *lender) settle(d *destination, w *wait, now time.Time) {
 	}
 	// A bound socket takes over TIME_WAIT only if that has timestamps.
 	if err == nil && (!found || inTimeWait && w.timestamps) {
-		if !l.reserve(d, w, now) {
+		if len(w.laterSources) > 0 {
+			l.table.forget(tuple)
+			w.takeNextSource()
+			l.settle(d, w, now)
+		} else if !l.reserve(d, w, now) {
 			l.release(w, now)
 		}
 		return

@@ -2,6 +2,7 @@ package shield
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
 	"testing"
 	"time"
@@ -91,6 +92,43 @@ func TestWhatAnEarlierDaemonLeftIsTakenUpInTurns(t *testing.T) {
 		if s.lender.advance(s.catalog.watched, later); lookedAt() != leftoversPerTick+turn*portsPerTurn {
 			t.Errorf("%d ports were looked at after turn %d", lookedAt(), turn)
 		}
+	}
+}
+
+// A destination's route may have changed, and with it the source address.
+func TestAnInheritedPortWaitsForEachOfItsSources(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	here := testlab.Current(t)
+	here.Sysctl(t, "net.ipv4.tcp_timestamps", "0")
+	go serve(here.Listen(t, standInTarget.String()))
+	stuck := netip.AddrPortFrom(netip.MustParseAddr("127.0.0.9"), block.Low)
+	conn, err := net.DialTCP("tcp", net.TCPAddrFromAddrPort(stuck), net.TCPAddrFromAddrPort(standInTarget))
+	must(t, err)
+	must(t, conn.Close())
+	testlab.Eventually(t, "a TIME_WAIT socket", func() bool { return here.TimeWait(t) == 1 })
+
+	s, err := Open(Options{Mode: On, Cgroup: becomeProber(t), Ports: block})
+	must(t, err)
+	defer func() { must(t, s.stop()) }()
+	free := netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), block.Low)
+	s.lender.inherited[standInTarget] = []ctnetlink.Entry{{Tuple: ctnetlink.TCP(free, standInTarget)}}
+	s.Apply("pods", podsAt(standInTarget))
+	r := s.catalog.watched[standInTarget].ring
+	isOffered := func(after time.Duration) bool {
+		s.lender.advance(s.catalog.watched, time.Now().Add(after))
+		return r.clean.has(r.bitOf(block.Low)) || r.resting.has(r.bitOf(block.Low))
+	}
+	if isOffered(restUnacknowledged) {
+		t.Fatal("the port is offered, though no connect could take over its socket")
+	}
+	if isOffered(time.Hour) {
+		t.Fatal("the port is offered before its socket has gone")
+	}
+	r.waiting[r.bitOf(block.Low)].timestamps = true // as good as gone
+	if !isOffered(2 * time.Hour) {
+		t.Error("the port never came back")
 	}
 }
 

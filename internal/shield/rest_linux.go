@@ -47,6 +47,8 @@ type wait struct {
 	ring   *ring
 	bit    int
 	source netip.Addr
+	// laterSources must be free too. An earlier daemon may have lent the port on several routes.
+	laterSources []netip.Addr
 	// connected and timestamps are of its last connection.
 	connected, timestamps bool
 	ended                 time.Time
@@ -55,6 +57,13 @@ type wait struct {
 	resting bool
 	due     time.Time
 	index   int // in the queue
+}
+
+func (w *wait) takeNextSource() {
+	w.source, w.laterSources, w.rest = w.laterSources[0], w.laterSources[1:], max(w.rest, restUnacknowledged)
+	// Only a tuple that a connect could take was ever reserved.
+	entry := w.ring.entries[w.bit]
+	w.timestamps = entry != nil && entry.source == w.source
 }
 
 // waits is a heap with the next one due first.

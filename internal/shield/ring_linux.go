@@ -82,6 +82,16 @@ func (r *ring) tuple(source netip.Addr, bit int) ctnetlink.Tuple {
 	return ctnetlink.TCP(netip.AddrPortFrom(source, port), r.to)
 }
 
+// sourcesByBit lists each port's addresses once, in the order of their last mention.
+func (r *ring) sourcesByBit(sources []netip.AddrPort) map[int][]netip.Addr {
+	byBit := map[int][]netip.Addr{}
+	for _, source := range sources {
+		bit := r.bitOf(source.Port())
+		byBit[bit] = append(slices.DeleteFunc(byBit[bit], func(a netip.Addr) bool { return a == source.Addr() }), source.Addr())
+	}
+	return byBit
+}
+
 // routedSource is where a connect would come from, or else where the last one did.
 func (r *ring) routedSource() netip.Addr {
 	// Connecting a UDP socket sends nothing.
