@@ -6,6 +6,7 @@
 #   KERNELS      the kernels to boot
 #   PACKAGES     the packages to test
 #   GUEST_ACCEL  kvm or tcg; by default kvm if a trial boot works
+#   GUEST_CPUS   how many to emulate; more than the default of 1 is faster, but the kernel can then panic
 #   GUEST_CACHE  where kernels and root images are kept; delete it to get Debian's latest
 set -euo pipefail
 cd "$(dirname "$0")/../.."
