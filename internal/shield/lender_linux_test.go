@@ -21,8 +21,9 @@ func TestAPortRestsForAsLongAsItsTargetMayHoldState(t *testing.T) {
 		record bpfRecord
 		want   time.Duration
 	}{
-		"refused":                       {bpfRecord{Sent: 1, Error: uint32(unix.ECONNREFUSED)}, restClean},
-		"unanswered":                    {bpfRecord{Sent: 1}, restExpiring},
+		"refused":                       {bpfRecord{Sent: 1, Answered: 1, Error: uint32(unix.ECONNREFUSED)}, restClean},
+		"refused by ICMP":               {bpfRecord{Sent: 1, Error: uint32(unix.ECONNREFUSED)}, restUnanswered},
+		"unanswered":                    {bpfRecord{Sent: 1}, restUnanswered},
 		"the target closed first":       {ended(unix.BPF_TCP_LAST_ACK, 0), restClean},
 		"the target reset":              {ended(unix.BPF_TCP_ESTABLISHED, unix.ECONNRESET), restReset},
 		"data came after our FIN":       {ended(unix.BPF_TCP_FIN_WAIT2, unix.ECONNRESET), restUnacknowledged},

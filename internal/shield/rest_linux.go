@@ -16,8 +16,10 @@ const (
 	restUnacknowledged = 10 * time.Second
 	// restReset outlasts a gateway's entry, which a SYN would revive with its old NAT and firewall decision.
 	restReset = 12 * time.Second
-	// restExpiring is for a target in FIN_WAIT2 or SYN_RECV, which ends within about a minute.
+	// restExpiring is for a target in FIN_WAIT2, which ends within about a minute.
 	restExpiring = 70 * time.Second
+	// restUnanswered outlasts the entry that a gateway keeps for a SYN which got no answer, or only an ICMP error.
+	restUnanswered = 125 * time.Second
 	// restOpen is for a target that stays open until its application closes.
 	restOpen = 10 * time.Minute
 )
@@ -25,10 +27,10 @@ const (
 // restAfter is the rest that an attempt calls for by itself.
 func restAfter(record *bpfRecord) time.Duration {
 	switch outcome := record.outcome(); {
-	case outcome == Refused, record.Sent == 0:
+	case outcome == Refused && record.Answered != 0, record.Sent == 0:
 		return restClean
 	case outcome != Connected:
-		return restExpiring
+		return restUnanswered
 	case record.sentFINFirst() && record.Error != uint32(unix.ETIMEDOUT):
 		// Data after our FIN shows as a reset too, though it is we who send one.
 		return restUnacknowledged
