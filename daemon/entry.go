@@ -29,15 +29,15 @@ type entry struct {
 	roundBegan time.Time
 
 	// The rest is guarded by the shard's lock.
-	removed    bool
-	postponed  bool      // by a pause
+	removed   bool
+	postponed bool // by a pause
+	// superseded tells that the run in progress is of a container that has been replaced.
+	superseded bool
 	queueIndex int       // -1 if not queued
 	due        time.Time // the turn that it is taking, or waits for
 	notBefore  time.Time // the end of the initial delay
 	group      *group
 	container  *probe.ContainerStatus
-	// superseded tells that the run in progress is of a container that has been replaced.
-	superseded bool
 	tracker    probe.Tracker
 	last       probe.Result
 	counts     Counts

@@ -3,6 +3,7 @@ package ctnetlink
 import (
 	"net/netip"
 	"testing"
+	"time"
 
 	"github.com/ti-mo/conntrack"
 
@@ -34,5 +35,34 @@ func TestDropsRiseThroughAWrap(t *testing.T) {
 	after := c.addLosses([]conntrack.Stats{{CPUID: 0, Drop: 8}, {CPUID: 2, Drop: 4}}).Drop
 	if before != 1<<32+6 || after != before+6 {
 		t.Errorf("%d drops, then %d", before, after)
+	}
+}
+
+func TestForgettingMakesNoGarbage(t *testing.T) {
+	if !testlab.Isolate(t) {
+		return
+	}
+	c := Open()
+	defer c.Close()
+	for _, address := range []string{"127.0.0.1", "::1"} {
+		const runs = 10
+		tuple := func(i uint16) Tuple {
+			return TCP(netip.AddrPortFrom(netip.MustParseAddr(address), 1000+i), netip.AddrPortFrom(netip.MustParseAddr(address), 80))
+		}
+		for i := range uint16(runs + 1) {
+			if made, err := c.Create(tuple(i), time.Minute); !made {
+				t.Fatal(err)
+			}
+		}
+		var next uint16
+		allocations := testing.AllocsPerRun(runs, func() {
+			if found, err := c.Forget(tuple(next).Source, tuple(next).Destination); !found {
+				t.Fatal(err)
+			}
+			next++
+		})
+		if left := testlab.Current(t).Conntrack(t, "-p", "tcp", "-s", address); allocations > 0 || len(left) > 0 {
+			t.Errorf("%s: %v allocations, and these are left: %v", address, allocations, left)
+		}
 	}
 }

@@ -33,9 +33,10 @@ func (c *Conn) IsTranslated(tuple Tuple) (translated bool, err error) {
 	return len(status) == 4 && conntrack.Status(binary.BigEndian.Uint32(status))&conntrack.StatusNATMask != 0, nil
 }
 
-func (c *Conn) askPlain(verb string, kind int, tuple Tuple, answer []byte) (found bool, err error) {
+func (c *Conn) askPlain(verb string, kind uint16, tuple Tuple, answer []byte) (found bool, err error) {
 	if _, err = tuple.flow(); err == nil { // a deletion without a tuple would flush the table
-		err = c.sendPlain(newRequest(kind, 0, tuple).Serialize(), answer)
+		var room [128]byte
+		err = c.sendPlain(newRequest(room[:0], kind, 0, tuple), answer)
 	}
 	if err != nil && !errors.Is(err, unix.ENOENT) {
 		return false, fmt.Errorf("%s %s to %s: %w", verb, tuple.Source, tuple.Destination, err)
