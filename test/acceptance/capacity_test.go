@@ -68,7 +68,7 @@ func TestEstimateHasItsOwnVerdict(t *testing.T) {
 // footprintRun is short, unless NOLINGER_FULL_ESTIMATE asks for a whole node at the default timeouts.
 func footprintRun() (pods, entryLife, seconds int) {
 	if os.Getenv("NOLINGER_FULL_ESTIMATE") != "" {
-		return 110, 120, 126
+		return 250, 120, 126
 	}
 	return 30, 6, 8
 }
