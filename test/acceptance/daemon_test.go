@@ -115,7 +115,9 @@ func TestNodeAgreesWithWitnesses(t *testing.T) {
 			if got := node.Conntrack.Entries; got < least || got > 2*least || node.Conntrack.Max <= got {
 				t.Errorf("want a little over %d entries: %+v", least, node.Conntrack)
 			}
-			if own := node.Own; own.Ports < 1 || own.Ports > 2 || own.ConntrackEntries < 1 || own.ConntrackEntries > 2 {
+			// The first dump may precede the first probe, and a costly one is repeated later than a census.
+			testlab.Eventually(t, "a dump with the probe's entry", func() bool { node = d.node(t); return node.Own.ConntrackEntries > 0 })
+			if own := node.Own; own.Ports < 1 || own.Ports > 2 || own.ConntrackEntries > 2 {
 				t.Errorf("one probe should own one or two ports and entries: %+v", own)
 			}
 		})
