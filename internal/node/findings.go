@@ -65,9 +65,13 @@ func (s *Snapshot) show() {
 	}
 }
 
-// moreUrgent puts the gravest first, and of those what runs out soonest.
+// moreUrgent puts the gravest first, of those the node's own, which explain its verdict, and then what runs out soonest.
 func moreUrgent(a, b gradedFact) int {
-	return cmp.Or(cmp.Compare(b.severity.gravity(), a.severity.gravity()), cmp.Compare(a.secondsLeft(), b.secondsLeft()))
+	return cmp.Or(
+		cmp.Compare(b.severity.gravity(), a.severity.gravity()),
+		cmp.Compare(min(a.Namespace, 1), min(b.Namespace, 1)),
+		cmp.Compare(a.secondsLeft(), b.secondsLeft()),
+	)
 }
 
 func (f gradedFact) secondsLeft() float64 {

@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+
+	"github.com/nolinger/nolinger/internal/report/finding"
 )
 
 func TestWhatRunsOutSoonestIsTheFirstFinding(t *testing.T) {
@@ -14,6 +16,15 @@ func TestWhatRunsOutSoonestIsTheFirstFinding(t *testing.T) {
 	s.Ports.Destinations = append(s.Ports.Destinations, Destination{Address: netip.MustParseAddrPort("192.0.2.1:80"), Used: 20, Capacity: 100, SecondsToExhaustion: new(22.0)})
 	s.judge(findingInputs{})
 	if !strings.Contains(s.Findings[0].Message, "192.0.2.1:80") || s.Findings[1].Severity != Warning {
+		t.Errorf("%+v", s.Findings)
+	}
+}
+
+func TestTheNodesOwnWarningLeadsAPods(t *testing.T) {
+	var s Snapshot
+	s.add(Warning, finding.Fact{Kind: finding.PortsInUse, Namespace: 7, Count: 99, Limit: 100, SecondsLeft: new(1.0)})
+	s.add(Warning, finding.Fact{Kind: finding.PortsInUse, Count: 75, Limit: 100})
+	if s.show(); !strings.HasPrefix(s.Findings[0].Message, "75 of 100") {
 		t.Errorf("%+v", s.Findings)
 	}
 }

@@ -45,7 +45,9 @@ func TestTroubleNamesItsCause(t *testing.T) {
 		often("shop/db/postgres/readiness", "tcp://"+host(3)+":80"))
 	b.emulate(t, 1200, "light")
 	b.open(t, "http://"+address+"/")
-	b.expect(t, `all(".answers strong")`, "1 probe failing,The node has room")
+	// eBPF sees the whole machine, so another test's namespace may add a warning.
+	b.expect(t, `all(".answers strong").map(text => text.replace(", but there is a warning", ""))`, "1 probe failing,The node has room")
+	b.expect(t, `/No limit that nolinger can see is near|network namespace/.test(all("#node-answer p"))`, "true")
 	if strings.HasPrefix(b.eval(t, `all("#consumers")`), "Unavailable") {
 		testlab.Skip(t, "needs eBPF accounting")
 	}
