@@ -72,6 +72,8 @@ func dryLab(t testing.TB) *testlab.Pair {
 	t.Helper()
 	lab := testlab.NewPair(t)
 	lab.Prober.Sysctl(t, "net.ipv4.tcp_tw_reuse", "0")
+	// A few closes in 10,000 draw a bare RST, which would end TIME_WAIT and free the port.
+	lab.Prober.Nft(t, "table inet strays { chain in { type filter hook prerouting priority raw; tcp flags == rst drop; }; }")
 	acceptAll(lab.Target.Listen(t, ":80"), true)
 	acceptAll(lab.Target.Listen(t, ":81"), false)
 	return lab
@@ -135,9 +137,11 @@ func TestWaysToRunOutOfPorts(t *testing.T) {
 			d := startDaemon(t, node, launch{args: []string{"-f", publicDir(t)}})
 			limitEphemeralPorts(t, node, fewPorts)
 			hog := startHog(t, node, c.habit, fewPorts, c.to...)
-			if err := connectAsVictim(node, c.network, c.to[0]); !errors.Is(err, unix.EADDRNOTAVAIL) && !errors.Is(err, unix.EAGAIN) {
-				t.Fatalf("the node has not run dry: %v", err)
-			}
+			// A victim that gets a port which the hog's close has left free takes it for a minute.
+			testlab.Eventually(t, "the node to run dry", func() bool {
+				err := connectAsVictim(node, c.network, c.to[0])
+				return errors.Is(err, unix.EADDRNOTAVAIL) || errors.Is(err, unix.EAGAIN)
+			})
 			culprit := "the heaviest consumer is " + hogName
 			if c.habit == churns {
 				// A socket in TIME_WAIT has no owner, so only the daemon saw who made it.
