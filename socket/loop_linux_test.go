@@ -29,7 +29,8 @@ func TestFootprintDoesNotFollowTheCount(t *testing.T) {
 		maxEntries, maxWaiting int
 	}{
 		{"request", Plan{Request: []byte("hello\n")}, 1, 0},
-		{"abort", Plan{}, 3, 2}, // the first connection waits for a greeting, and one from the highest port for its FIN's ACK
+		// The first connection waits for a greeting, and the second for its FIN's ACK. Each of the three ports may keep one socket.
+		{"abort", Plan{}, 3, 3},
 		{"silent", Plan{Close: Silent}, 1, 0},
 		// A tuple is busy until its FIN is acknowledged, so the ring is as wide as the server is slow.
 		{"graceful", Plan{Close: Graceful, Request: []byte("hello\n")}, 100, 100},
